@@ -7,6 +7,7 @@ from contextlib import suppress
 import anyio
 from anyio.abc import TaskGroup
 
+from crew.baseline import record_starting_point
 from crew.endings import cancel_task
 from crew.engines import Engine, open_engine
 from crew.equipment import equip
@@ -97,6 +98,7 @@ class Coordinator:
     async def _coordinate(self, cut_off: list[str]) -> None:
         run, state = self._run, self._state
         await run.workspace.recover(cut_off)
+        await record_starting_point(run)
         for task in state.tasks.values():
             if task.status == "running":
                 self._start_task(task, task.thread)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import anyio
 
+from crew.briefing.instructions import subfolder_instructions
 from crew.endings import cancel_task, end_thread
 from crew.models.provider import Refused
 from crew.run import Run
@@ -93,11 +94,15 @@ class Seat:
         if self.own.outcome:  # cancelled while the command ran
             return
         # A character for each token of room: about a quarter of the window.
-        text = clip(result.text, self.run.gateway.serving(self.agent.model).room)
+        text = clip(result.text, room := self.run.gateway.serving(self.agent.model).room)
+        paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
         marks = result.ok, result.setback, result.rest, result.seen
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:
             end_thread(self.run, self.own, result.outcome)
+        else:
+            for instructions in subfolder_instructions(self.workspace, self.own, paths, room):
+                self.note(instructions)
 
     @asynccontextmanager
     async def interruptible(self) -> AsyncIterator[None]:

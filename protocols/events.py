@@ -74,6 +74,31 @@ class Alert(Event, frozen=True, omit_defaults=False):
     text: str
 
 
+# How things stood before any work
+
+
+class GitSeen(Event, frozen=True):
+    """The git repository that the workspace is in."""
+
+    branch: str  # the short name of the commit, if `detached`
+    uncommitted: tuple[str, ...] = ()  # the first few paths, relative to the workspace
+    uncommitted_count: int = 0
+    detached: bool = False
+
+
+class BaselineStarted(Event, frozen=True):
+    """The team's check begins to run on a copy of the untouched workspace."""
+
+    command: str
+
+
+class BaselineEnded(Event, frozen=True):
+    command: str
+    passed: bool
+    output: str
+    ran: bool = True  # if not, `output` says what kept Crew from trying, and the run has no baseline
+
+
 # What a person can post, from any process
 
 
@@ -185,8 +210,9 @@ class CommandFinished(Event, frozen=True):
 class Noted(Event, frozen=True):
     """Crew tells the agent something."""
 
-    kind: Literal["report", "advice", "reminder"]
+    kind: Literal["report", "advice", "reminder", "instructions"]
     text: str
+    folder: str = ""  # the one that `instructions` are for
 
 
 class MessagesRead(Event, frozen=True):
@@ -230,6 +256,7 @@ class CallEnded(Event, frozen=True):
 
 AnyEvent = (
     RunStarted | RunResumed | RunEnded | EngineChosen | AgentJoined | AgentLeft | Alert
+    | GitSeen | BaselineStarted | BaselineEnded
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
     | Planned | TaskEnded | Checked | FileChanged | LinksSeen
     | ThreadOpened | ThreadClosed | Replied | CommandStarted | CommandFinished | Noted | MessagesRead

@@ -43,6 +43,9 @@ class State:
         self.links: set[str] = set()
         self.alerts: list[ev.Alert] = []
         self.team_check: ev.Checked | None = None
+        self.git: ev.GitSeen | None = None
+        self.baseline: ev.BaselineEnded | None = None
+        self.baseline_running = False
         self.busy: set[str] = set()  # threads that are thinking or running a command
         self._held_by_person: set[str] = set()
         self._seconds = 0.0
@@ -52,7 +55,7 @@ class State:
 
     @property
     def clock_runs(self) -> bool:
-        return self.status == "running" and bool(self.busy or not self._held_by_person)
+        return self.status == "running" and not self.baseline_running and bool(self.busy or not self._held_by_person)
 
     def seconds(self, now: float = 0.0) -> float:
         """Time charged to the budget, up to `now` or else to the last event."""
@@ -70,6 +73,7 @@ class State:
     def abandon(self) -> None:
         """Whatever was in flight is over: the process has ended, or died."""
         self.accounts.abandon_calls()
+        self.baseline_running = False
         for thread in self.threads.values():
             self._set_activity(thread, "idle")
 
@@ -144,6 +148,8 @@ class State:
                 if thread is self.lead and thread.outcome:  # a follow-up goes on with the same conversation
                     thread.outcome, thread.steps, self.team_check = None, 0, None
                     self.mail.listen(thread, (thread.agent, ALL))
+            case ev.Noted(kind="instructions"):
+                thread.instructed.add(event.folder)
             case ev.Noted():
                 thread.resting &= event.kind == "advice"
                 if event.kind == "report":
@@ -174,6 +180,12 @@ class State:
                 self.team_check = event
             case ev.Checked():
                 self.tasks[event.task].check_passed = event.passed
+            case ev.GitSeen():
+                self.git = event
+            case ev.BaselineStarted():
+                self.baseline_running = True
+            case ev.BaselineEnded():
+                self.baseline_running, self.baseline = False, event if event.ran else None
             case ev.Asked():
                 self.questions[event.id] = event
                 self.asked += 1

@@ -59,6 +59,7 @@ class Thread:
     inbox: list[Message] = field(default_factory=list)  # read by another conversation, and due here too
     unanswered: list[Message] = field(default_factory=list)  # from a person, and read since the last reply
     seen: dict[str, str] = field(default_factory=dict)
+    instructed: set[str] = field(default_factory=set)  # the subfolders whose AGENTS.md it has been given
     steps: int = 0
     setbacks: int = 0
     resting: bool = False

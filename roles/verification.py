@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 
 from protocols.errors import CommandError
 from protocols.events import Checked, LinksSeen
-from protocols.ports import Desk, Workspace
+from protocols.ports import Desk, Execution, Workspace
 from protocols.records import Task
 from protocols.text import clip
 from protocols.threads import Thread
@@ -45,8 +45,13 @@ async def execute_check(workspace: Workspace, command: str, task: str = "", thre
         ran = await workspace.execute(command, CHECK_SECONDS)
     except CommandError as error:
         return Checked(task, command, False, str(error), thread=thread)
+    return Checked(task, command, ran.exit_code == 0, check_output(ran), thread=thread)
+
+
+def check_output(ran: Execution) -> str:
+    """What a check printed, and how it ended if it failed."""
     ending = {0: "", None: f"[stopped after {CHECK_SECONDS} s]"}.get(ran.exit_code, f"[exit code {ran.exit_code}]")
-    return Checked(task, command, ran.exit_code == 0, f"{ran.output.rstrip()}\n{ending}".strip(), thread=thread)
+    return f"{ran.output.rstrip()}\n{ending}".strip()
 
 
 def check_failure(check: Checked) -> str:

@@ -28,7 +28,12 @@ _FINDINGS = {
     "drifting": "finds a drift",
     "replan": "finds the plan at fault",
 }
-_NOTES = {"report": "gets a report", "advice": "is advised", "reminder": "is reminded"}
+_NOTES = {
+    "report": "gets a report",
+    "advice": "is advised",
+    "reminder": "is reminded",
+    "instructions": "gets the instructions for",
+}
 
 
 class Part(NamedTuple):
@@ -99,6 +104,11 @@ def _said(feed: Feed, entry: int, event: ev.Event, thread: Thread | None) -> Sai
         case ev.Checked():
             title = _verdict(event.passed, "check passed", "check failed", event.command)
             return title, Part(event.output, "output", 0 if event.passed else -10)
+        case ev.BaselineStarted():
+            return (_title("▶", "primary", "running the check before any work", event.command),)
+        case ev.BaselineEnded():
+            title = _verdict(event.passed, "check passes before any work", "check fails before any work", event.command)
+            return title, Part(event.output, "output", 0 if event.passed else -10)
         case ev.Message():
             to = "you" if event.to == HUMAN else event.to
             title = _title("→", "warn" if HUMAN in (event.sender, event.to) else "accent", f"to {to}")
@@ -127,7 +137,7 @@ def _said(feed: Feed, entry: int, event: ev.Event, thread: Thread | None) -> Sai
         case ev.Answered():
             return _title("→", "warn", "answered", event.id), Part(event.text, "prose", 20)
         case ev.Noted():
-            return _title("·", "muted", _NOTES[event.kind]), Part(event.text, "output", 0)
+            return _title("·", "muted", _NOTES[event.kind], event.folder), Part(event.text, "output", 0)
         case ev.Compacted():
             return _title("·", "muted", "summarised its earlier steps"), Part(event.summary, "markdown", 0)
         case ev.CallEnded():

@@ -19,7 +19,7 @@ from protocols.threads import TaskState, Thread
 
 _BOOKKEEPING = {
     ev.CallStarted, ev.CommandStarted, ev.MessagesRead, ev.Waiting, ev.LinksSeen, ev.StopAsked, ev.CancelAsked,
-    ev.EngineChosen,
+    ev.EngineChosen, ev.GitSeen,
 }  # fmt: skip
 # When these succeed, another event says so better.
 _TOLD_OTHERWISE = {"", "plan", "finish", "task_complete", "task_failed", "review", "verdict", "send_message"}
@@ -119,6 +119,8 @@ class Feed:
         match event:
             case ev.CallEnded():
                 shown = bool(event.error)
+            case ev.BaselineEnded():
+                shown = event.ran  # else a notice says why not
             case ev.Replied():
                 self._last_reply[event.thread] = seq
                 shown = bool(event.text.strip() or event.reasoning.strip())

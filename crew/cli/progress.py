@@ -62,6 +62,10 @@ def _lines(event: ev.Event, state: State) -> list[str]:
             return [f"planned {', '.join(f'{task.id} ({task.agent})' for task in event.tasks)}"]
         case ev.Checked(passed=True):  # a failure is in the result that goes back to the agent
             return [f"✓ check passed: {event.command}"]
+        case ev.BaselineStarted():
+            return [f"running the check before any work: {event.command}"]
+        case ev.BaselineEnded(ran=True):  # otherwise a notice says why not
+            return [f"before any work, the check {'passes' if event.passed else 'fails'}: {event.command}"]
         case ev.Message() if not _is_advice(event, state):
             return [f"to {event.to}: {one_line(event.text, _LONG)}"]
         case ev.Alert():

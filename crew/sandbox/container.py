@@ -15,7 +15,6 @@ from crew.sandbox.environment import container_variables
 from crew.sandbox.keeper import SECONDS_TO_REMOVE
 from crew.sandbox.paths import head
 from crew.sandbox.process import Output, script
-from crew.sandbox.scratch import scratch_for
 from crew.sandbox.view import View, view_of
 from protocols.errors import CrewError
 from protocols.ports import Execution
@@ -34,12 +33,11 @@ class Container(Sandbox):
         self.name = f"{Path(engine).stem} ({image})"
         self._engine, self._image, self._user = engine, image, user
 
-    async def run(self, command: str, confinement: Confinement, timeout_seconds: float) -> Execution:
+    async def run_with(self, scratch: Path, command: str, confinement: Confinement, seconds: float) -> Execution:
         name = f"crew-{secrets.token_hex(8)}"
-        async with scratch_for(command) as scratch:
-            options = await anyio.to_thread.run_sync(self._options, confinement, scratch)
-            line = [self._engine, "run", f"--name={name}", *options, "--", self._image, "-c", _START, "sh", command]
-            return await _run_kept([*script("keeper.py"), str(scratch), name, *line], scratch, timeout_seconds)
+        options = await anyio.to_thread.run_sync(self._options, confinement, scratch)
+        line = [self._engine, "run", f"--name={name}", *options, "--", self._image, "-c", _START, "sh", command]
+        return await _run_kept([*script("keeper.py"), str(scratch), name, *line], scratch, seconds)
 
     def _options(self, confinement: Confinement, scratch: Path) -> list[str]:
         view = view_of(confinement, scratch, with_tools=False)

@@ -11,7 +11,6 @@ from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.environment import furnish, variables
 from crew.sandbox.paths import real
 from crew.sandbox.process import run_process
-from crew.sandbox.scratch import scratch_for
 from protocols.ports import Execution
 
 
@@ -29,12 +28,11 @@ class LocalSandbox(Sandbox):
     def wrap(self, line: list[str], confinement: Confinement, scratch: Path) -> list[str]:
         """A command line that runs `line` confined. Its program is an absolute path."""
 
-    async def run(self, command: str, confinement: Confinement, timeout_seconds: float) -> Execution:
-        async with scratch_for(command) as scratch:
-            root = real(confinement.root)
-            line = await anyio.to_thread.run_sync(self._prepare, command, confinement, scratch)
-            environment = variables(root, scratch, confinement.network)
-            return await run_process(line, root, environment, scratch, timeout_seconds)
+    async def run_with(self, scratch: Path, command: str, confinement: Confinement, seconds: float) -> Execution:
+        root = real(confinement.root)
+        line = await anyio.to_thread.run_sync(self._prepare, command, confinement, scratch)
+        environment = variables(root, scratch, confinement.network)
+        return await run_process(line, root, environment, scratch, seconds)
 
     def _prepare(self, command: str, confinement: Confinement, scratch: Path) -> list[str]:
         furnish(scratch)

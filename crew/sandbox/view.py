@@ -44,10 +44,11 @@ class View:
 def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) -> View:
     """A container brings its own tools, so it gets none of this machine's."""
     root = real(confinement.root)
-    toolchains = find_toolchains(search_path(), root) if with_tools else Toolchains(frozenset(), {}, frozenset())
-    extra = Readable(root)
-    extra.add(*_repository_of_worktree(root))
-    if with_tools and (venv := project_environment(root)):
+    project = real(confinement.original or root)
+    toolchains = find_toolchains(search_path(), project) if with_tools else Toolchains(frozenset(), {}, frozenset())
+    extra = Readable(project)
+    extra.add(*_repository_of_worktree(project))
+    if with_tools and (venv := project_environment(project)):
         add_base_of_venv(extra, venv)
     if with_tools and confinement.network:
         extra.add(*(Path(os.environ[name]) for name in CERTIFICATES if name in os.environ))
@@ -57,6 +58,7 @@ def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) ->
         raise CrewError(f"The workspace {root} holds Crew's own state, which commands may not read. Choose another.")
     tools = outermost(toolchains.paths | extra.paths)
     readable = [path for path in tools if not within(path, secrets) and os.access(path, os.F_OK)]
+    readable = outermost([*readable, project]) if confinement.original else readable
     readable += [scratch / "bin"] if with_tools else []
     inner = outermost([path for path in secrets if within(path, [root])])
     outer = outermost([path for path in secrets if within(path, readable) and not within(path, [root])])

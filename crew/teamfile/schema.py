@@ -92,6 +92,7 @@ class TeamSpec(Spec):
     plan: Many[TaskSpec] = Field(default=[], description="Fixed tasks.")
     budget: BudgetSpec = Field(default_factory=BudgetSpec)
     check: Text = Field(default="", description="Must pass before the run is done.")
+    baseline: bool = Field(default=True, description="Run the check once before any work, for agents to see.")
     protect: Many[Text] = Field(default=[], description="Globs of the files that no command can change.")
     approve: Many[Text] = Field(default=[], description="Commands that wait for a person.")
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)

@@ -11,7 +11,10 @@ import anyio
 from anyio.to_thread import run_sync
 
 from crew.sandbox import Confinement, Sandbox, choose_sandbox
+from crew.sandbox.environment import project_environment
+from crew.sandbox.scratch import scratch_for
 from crew.workspace.protection import Protection
+from crew.workspace.scratch_copy import copy_workspace
 from crew.workspace.tracker import Change, Manifest, Tracker
 from crew.workspace.tree import Tree, is_text
 from crew.workspace.view import View
@@ -111,13 +114,33 @@ class SharedWorkspace:
 
     async def execute(self, thread: str, command: str, timeout_seconds: float) -> Execution:
         try:
-            sandbox = self._sandbox = self._sandbox or await run_sync(choose_sandbox, self.rules.sandbox)
+            sandbox = await self._chosen_sandbox()
             async with self.watching(thread) as watch:
                 confinement = Confinement(self.tree.root, self.rules.network, self._read_only, self.rules.hidden)
                 execution = await sandbox.run(command, confinement, timeout_seconds)
         except CrewError as error:
             raise CommandError(str(error)) from error
         return Execution(execution.exit_code, execution.output + watch.report())
+
+    async def execute_on_copy(self, command: str, timeout_seconds: float) -> Execution:
+        """Run a shell command on a temporary copy of the workspace, and keep nothing that it did."""
+        root = self.tree.root
+        try:
+            sandbox = await self._chosen_sandbox()
+            async with scratch_for(command) as scratch:
+                copy = scratch / "copy" / root.name
+                await run_sync(copy_workspace, self.tree, copy, self.protection.hides)
+                confinement = Confinement(copy, self.rules.network, hidden=self.rules.hidden, original=root)
+                # uv would install the copy into the environment that it shares with the workspace.
+                line = f"export UV_NO_SYNC=1; {command}" if project_environment(root) else command
+                execution = await sandbox.run_with(scratch, line, confinement, timeout_seconds)
+        except CrewError as error:
+            raise CommandError(str(error)) from error
+        return Execution(execution.exit_code, execution.output.replace(str(copy), str(root)))
+
+    async def _chosen_sandbox(self) -> Sandbox:
+        self._sandbox = self._sandbox or await run_sync(choose_sandbox, self.rules.sandbox)
+        return self._sandbox
 
     @asynccontextmanager
     async def watching(self, thread: str) -> AsyncIterator[Watch]:
