@@ -147,7 +147,7 @@ def test_a_message_is_not_lost_with_a_task_that_is_cancelled_before_answering(pr
 
 
 def test_a_message_sent_during_the_final_check_is_acted_on(project, server):
-    project.solo(DONE)
+    project.solo(DONE, baseline=False)
     run = project.start(check="touch begun; until test -e sent; do sleep 0.05; done")
     eventually((project.work / "begun").exists)
     project.say("coder", "Add a licence.")
