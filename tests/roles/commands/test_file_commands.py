@@ -97,7 +97,7 @@ async def test_a_file_keeps_its_form(tmp_path, encoding, end):
 
 @pytest.mark.parametrize(
     ("old", "words"),
-    [("x = 1", "2 times, first at lines 2 and 3"), ("def  f():\n  x", "line 1:\ndef f"), ("", "empty")],
+    [("x = 1", "2 times, first at lines 2 and 3"), ("def  f():\n  x", "lines 1-2:\ndef f"), ("", "empty")],
 )
 async def test_an_edit_needs_exactly_one_match(tmp_path, old, words):
     bench = Bench(tmp_path, {"f": "def f():\n\tx = 1\n\tx = 1\n"})
