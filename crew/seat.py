@@ -96,7 +96,7 @@ class Seat:
         # A character for each token of room: about a quarter of the window.
         text = clip(result.text, room := self.run.gateway.serving(self.agent.model).room)
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
-        marks = result.ok, result.setback, result.rest, result.seen
+        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:
             end_thread(self.run, self.own, result.outcome)

@@ -205,6 +205,7 @@ class CommandFinished(Event, frozen=True):
     setback: bool = False
     rest: bool = False
     seen: dict[str, str] = {}
+    exit_code: int | None = None  # of a program that ran to its end; `ok` only if it is 0
 
 
 class Noted(Event, frozen=True):

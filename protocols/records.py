@@ -97,6 +97,7 @@ class Result(Record, frozen=True):
     setback: bool = False  # the work was sent back
     rest: bool = False  # the manager sleeps until there is news
     seen: dict[str, str] = {}  # the versions of the files that were read
+    exit_code: int | None = None  # of a program that ran to its end
 
 
 class Step(Record, frozen=True):
@@ -105,3 +106,4 @@ class Step(Record, frozen=True):
     tool: str
     args: Any
     result: str
+    exit_code: int | None = None

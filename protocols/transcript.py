@@ -34,7 +34,8 @@ class Exchange:
         result = _result_text(self.results[index])
         if not self.reply.calls:
             return Step("reply", {"text": self.reply.text}, result)
-        return Step(self.reply.calls[index].name, self.reply.calls[index].args, result)
+        call = self.reply.calls[index]
+        return Step(call.name, call.args, result, self.results[index].exit_code)
 
     def steps(self) -> Iterator[Step]:
         yield from map(self.step, range(len(self.results)))
@@ -107,7 +108,8 @@ def told_step(told: ev.Noted | ev.Message) -> Step:
 
 
 def _result_text(result: ev.CommandFinished) -> str:
-    return (result.text or "(empty)") if result.ok else f"Error: {result.text}"
+    """A program that exits with a failure has still answered: the call itself was right."""
+    return (result.text or "(empty)") if result.ok or result.exit_code else f"Error: {result.text}"
 
 
 def _told_text(told: ev.Noted | ev.Message) -> str:

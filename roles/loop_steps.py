@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from protocols.records import Step
 
-FAILED = "Error: "  # how the result of a failed command starts
+FAILED = "Error: "  # how the result of a failed command starts, unless it has an exit code
 TALK = ("send_message", "ask", "wait", "message")
 EDGE = 400  # characters read closely at each end of a text; the rest is only hashed
 OPENING = 100  # characters in which a result says that it failed
@@ -82,7 +82,8 @@ class Seen(NamedTuple):
 
 
 def _classify(step: Step, opening: str, ending: str) -> Got:
-    if step.result.startswith(FAILED) or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):
+    marked = step.exit_code or step.result.startswith(FAILED)
+    if marked or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):
         silent = set(words(_EXIT.sub("", opening))) <= _SILENCE  # as grep and test say no
         return Got.NOTHING if silent else Got.FAILURE
     for value in step.args.values() if isinstance(step.args, dict) else ():

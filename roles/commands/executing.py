@@ -35,7 +35,7 @@ async def _execute(desk: Desk, command: str, timeout_seconds: float) -> Result:
     execution = await desk.workspace.execute(command, timeout_seconds)
     code = execution.exit_code
     ending = f"Timed out after {timeout_seconds:g} seconds, and was stopped." if code is None else f"Exit code {code}."
-    return Result(f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=code == 0)
+    return Result(f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=code == 0, exit_code=code)
 
 
 COMMANDS = (shell, run_python)

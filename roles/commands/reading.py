@@ -9,6 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
+from pathspec import GitIgnoreSpec
 
 from memory.documents import document_text, is_html, kind_of
 from memory.textfile import TooLarge, decode
@@ -16,6 +17,7 @@ from protocols.errors import CommandError
 from protocols.ports import Desk, Workspace
 from protocols.records import Result
 from roles.commands.base import builtin
+from roles.commands.excerpts import around
 from roles.files import read_text
 
 if TYPE_CHECKING:
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 PAGE = 20_000  # characters
 MAX_LISTED = 200
-MAX_MATCHES = 100
+MAX_MATCHES = 100  # lines, context included
+MAX_CONTEXT = 20
 SEARCH_SECONDS = 10.0
 
 _INLINE_BYTES = 256_000  # less work than a hop to a thread is worth
@@ -33,8 +36,10 @@ _EXCERPT = 200
 
 
 @builtin("read")
-async def read_file(desk: Desk, path: str, start_line: int = 1, column: int = 1, strip_html: bool = False) -> Result:
-    """Read a text, PDF, Word or Excel file. A long one comes in pages."""
+async def read_file(
+    desk: Desk, path: str, start_line: int = 1, end_line: int | None = None, column: int = 1, strip_html: bool = False
+) -> Result:
+    """Read a text, PDF, Word or Excel file."""
     workspace = desk.workspace
     path = workspace.locate(path)
     try:
@@ -45,28 +50,38 @@ async def read_file(desk: Desk, path: str, start_line: int = 1, column: int = 1,
     converted = await document_text(kind, data) if kind else None
 
     def show() -> str:
-        return _page(decode(data).text if converted is None else converted, max(start_line, 1), max(column, 1))
+        text = decode(data).text if converted is None else converted
+        return _page(text, max(start_line, 1), end_line, max(column, 1))
 
     page = await run_sync(show) if kind or len(data) > _INLINE_BYTES else show()
     return Result(page, seen={path: version})
 
 
-def _page(text: str, line: int, column: int) -> str:
-    if line == column == 1 and len(text) <= PAGE:
+def _page(text: str, line: int, last: int | None, column: int) -> str:
+    """What fits on a page, from a place on. Lines are numbered if there is a `last`; a negative one is the file's."""
+    if line == column == 1 and len(text) <= PAGE and not (text and last):
         return text or "[The file is empty.]"
     total = text.count("\n") + (not text.endswith("\n"))
     if line > total:
         raise CommandError(f"The file ends at line {total}.")
     rest = text.split("\n", line - 1)[-1]
+    if last:
+        if 0 < last < line:
+            raise CommandError(f"end_line must be {line} or more: it is a line's number, not a count.")
+        count = min(total if last < 0 else last, total, line + PAGE) - line + 1
+        rest = "\n".join(f"{number}|{words}" for number, words in enumerate(rest.split("\n", count)[:count], line))
     if column > len(rest.partition("\n")[0]) + 1:
         raise CommandError(f"Line {line} ends before column {column}.")
     page = rest[column - 1 : column + PAGE]
     if len(page) <= PAGE:
         return page
+    end = f", end_line={last}" if last else ""
     if whole := page[: page.rfind("\n", 0, PAGE) + 1]:
         following = line + whole.count("\n")
-        return f"{whole}[Lines {line}-{following - 1} of {total}. Go on with start_line={following}.]"
-    return f"{page[:PAGE]}\n[Part of line {line} of {total}. Go on with start_line={line}, column={column + PAGE}.]"
+        return f"{whole}[Lines {line}-{following - 1} of {total}. Go on with start_line={following}{end}.]"
+    return (
+        f"{page[:PAGE]}\n[Part of line {line} of {total}. Go on with start_line={line}{end}, column={column + PAGE}.]"
+    )
 
 
 @builtin("read")
@@ -88,17 +103,18 @@ def _listing(workspace: Workspace, folder: str) -> str:
 
 
 @builtin("read")
-async def search_files(desk: Desk, pattern: str, path: str = ".") -> str:
+async def search_files(desk: Desk, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
     """Find the lines that match a regular expression."""
-    return await run_sync(_search, desk.workspace, pattern, path, abandon_on_cancel=True)
+    context = min(max(context, 0), MAX_CONTEXT)
+    return await run_sync(_search, desk.workspace, pattern, path, glob, context, abandon_on_cancel=True)
 
 
-def _search(workspace: Workspace, pattern: str, path: str) -> str:
+def _search(workspace: Workspace, pattern: str, path: str, glob: str, context: int) -> str:
     expression, deadline = _compile(pattern), time.monotonic() + SEARCH_SECONDS
-    found: list[str] = []
-    notes = []
+    found: dict[tuple[str, int], str] = {}  # by file and line, as contexts overlap
+    notes, shown, total, at_least = [], 0, 0, ""
     try:
-        for file in workspace.walk(path):
+        for file in _matching_files(workspace, path, glob):
             try:
                 text = read_text(workspace, file)
             except TooLarge:
@@ -106,14 +122,38 @@ def _search(workspace: Workspace, pattern: str, path: str) -> str:
                 continue
             except CommandError:  # binary, or a link that leads outside
                 text = ""
-            matches = islice(_matches(expression, text, deadline), MAX_MATCHES + 1 - len(found))
-            found.extend(f"{file}:{match}" for match in matches)
-            if len(found) > MAX_MATCHES:
-                notes.append("[There are more matches. Narrow the pattern or the path.]")
-                break
+            lines: list[str] = []
+            for number, excerpt in _matches(expression, text, deadline):
+                total += 1
+                if len(found) >= MAX_MATCHES:
+                    continue
+                if context:
+                    lines = lines or text.removesuffix("\n").split("\n")
+                    for near in range(max(number - context, 1), min(number + context, len(lines)) + 1):
+                        found.setdefault((file, near), f"{file}-{near}- {around(lines[near - 1], 0)}")
+                found[file, number] = f"{file}:{number}: {excerpt}"
+                shown += 1
     except TimeoutError:
+        at_least = "at least "
         notes.append(f"[Stopped after {SEARCH_SECONDS:g} seconds. Simplify the pattern, or narrow the path.]")
-    return "\n".join(found[:MAX_MATCHES] + notes[-5:]) or "No matches."
+    if total > shown:
+        notes.append(f"[The first {shown} of {at_least}{total} matches. Narrow the pattern, path or glob.]")
+    return "\n".join([*found.values(), *notes[-5:]]) or "No matches."
+
+
+def _matching_files(workspace: Workspace, path: str, glob: str) -> Iterator[str]:
+    """The files below a path that match a glob, which may start there or at the top, and may hold one `{a,b}`."""
+    files = workspace.walk(path)
+    if not (glob := glob.strip().removeprefix("./")):
+        return files
+    choice = re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", glob)
+    globs = [choice[1] + option.strip() + choice[3] for option in choice[2].split(",")] if choice else [glob]
+    try:
+        spec = GitIgnoreSpec.from_lines(each.removeprefix("!") for each in globs)
+    except (ValueError, re.error):
+        raise CommandError(f"{glob} is not a valid glob. Give one like *.py.") from None
+    folder, excluding = f"{workspace.locate(path)}/", glob.startswith("!")
+    return (file for file in files if any(map(spec.match_file, {file, file.removeprefix(folder)})) != excluding)
 
 
 def _compile(pattern: str) -> "Pattern[str]":
@@ -128,7 +168,7 @@ def _compile(pattern: str) -> "Pattern[str]":
     return regex.compile(regex.escape(pattern))
 
 
-def _matches(expression: "Pattern[str]", text: str, deadline: float) -> Iterator[str]:
+def _matches(expression: "Pattern[str]", text: str, deadline: float) -> Iterator[tuple[int, str]]:
     """Each matching line with its number. Of a long line, the part around the match."""
     position, line = 0, 1
     while (seconds := deadline - time.monotonic()) > 0:
@@ -142,7 +182,7 @@ def _matches(expression: "Pattern[str]", text: str, deadline: float) -> Iterator
         line += text.count("\n", position, start)
         left = start if end - start <= _EXCERPT else max(start, match.start() - _EXCERPT // 2)
         right = min(end, left + _EXCERPT)
-        yield f"{line}: {'…' * (left > start)}{text[left:right]}{'…' * (right < end)}"
+        yield line, f"{'…' * (left > start)}{text[left:right]}{'…' * (right < end)}"
         position, line = end + 1, line + 1
     raise TimeoutError
 

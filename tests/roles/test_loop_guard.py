@@ -21,7 +21,7 @@ def name(n):
 
 
 def shell(command, output, code=0):
-    return Step("shell", {"command": command}, f"{'Error: ' if code else ''}{output}\n[Exit code {code}.]")
+    return Step("shell", {"command": command}, f"{output}\n[Exit code {code}.]", code)
 
 
 def write(path, text):

@@ -32,6 +32,15 @@ def test_a_run_reports_what_was_and_was_not_verified(project):
     assert [event["seq"] for event in logged] == list(range(1, len(logged) + 1)) and logged[-1]["type"] == "run_ended"
 
 
+def test_a_failing_program_is_logged_with_its_exit_code(project, server):
+    project.team("coder", plan=[task("a")])
+    server.scripts = {"coder/a": [call("shell", command="echo no; exit 3"), call("shell", command=" "), DONE]}
+    assert "✗ no" in project.crew(*RUN).stderr
+    logged = [json.loads(line) for line in project.crew("log", "r", "--json").stdout.splitlines()]
+    ended = [event for event in logged if event["type"] == "command_finished"]
+    assert [(event["ok"], event.get("exit_code")) for event in ended[:2]] == [(False, 3), (False, None)]
+
+
 def test_a_killed_command_is_undone_and_never_run_again(project, server):
     (project.work / "log").write_text("mine\n")
     project.solo([call("shell", command="echo sent >> log; sleep 100"), DONE])

@@ -32,6 +32,28 @@ async def test_the_pages_of_a_large_file_add_up_to_it(tmp_path):
         await bench.call("read_file", path="big", start_line=40_000)
 
 
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ({"start_line": 2, "end_line": 3}, "2|\n3|  c"),
+        ({"end_line": 1}, "1|a"),
+        ({"start_line": 4, "end_line": 99}, "4|d"),
+        ({"start_line": 3, "end_line": -1}, "3|  c\n4|d"),
+        ({"start_line": 3}, "  c\nd\n"),
+    ],
+)
+async def test_a_range_of_lines_is_numbered(tmp_path, args, expected):
+    assert await Bench(tmp_path, {"f": "a\n\n  c\nd\n"}).text("read_file", path="f", **args) == expected
+
+
+async def test_a_long_range_comes_in_pages_and_a_backward_one_is_refused(tmp_path):
+    bench = Bench(tmp_path, {"f": "x\n" * 9000})
+    page = await bench.text("read_file", path="f", end_line=8000)
+    assert page.endswith("\n3015|x\n[Lines 1-3015 of 9000. Go on with start_line=3016, end_line=8000.]")
+    with pytest.raises(CommandError, match="end_line must be 50 or more"):
+        await bench.call("read_file", path="f", start_line=50, end_line=10)
+
+
 @pytest.mark.parametrize("typed", ["docs/CAFÉ.md", " Docs/café.md ", "Docs/cafe\u0301.md", "Docs\\café.md"])
 async def test_a_missing_file_suggests_the_near_one(tmp_path, typed):
     with pytest.raises(CommandError, match=r"Did you mean 'Docs/café\.md'"):
@@ -59,7 +81,34 @@ async def test_search(tmp_path):
     assert await bench.text("search_files", pattern="f(1") == "a:2: f(1) f(2)"
     assert await bench.text("search_files", pattern="((a{9999}){9999}){9999}") == "No matches."
     assert re.fullmatch("long:1: …-{100}needle-{94}…", await bench.text("search_files", pattern="needle"))
-    assert len((await bench.text("search_files", pattern="y")).splitlines()) == reading.MAX_MATCHES + 1
+    *lines, note = (await bench.text("search_files", pattern="y")).splitlines()
+    assert len(lines) == reading.MAX_MATCHES and note.startswith("[The first 100 of 500 matches.")
+
+
+@pytest.mark.parametrize(
+    ("path", "glob", "expected"),
+    [
+        (".", "*.py", "a.py src/d/c.py"),
+        (".", "src/**/*.py", "src/d/c.py"),
+        ("src", "d/*.py", "src/d/c.py"),
+        ("src", "*.{py,md}", "src/b.md src/d/c.py"),
+        (".", "!*.py", "src/b.md"),
+    ],
+)
+async def test_a_glob_chooses_the_files_to_search(tmp_path, path, glob, expected):
+    bench = Bench(tmp_path, dict.fromkeys(("a.py", "src/b.md", "src/d/c.py"), "x"))
+    found = await bench.text("search_files", pattern="x", path=path, glob=glob)
+    assert found.splitlines() == [f"{file}:1: x" for file in expected.split()]
+
+
+async def test_a_bad_glob_is_refused(tmp_path):
+    with pytest.raises(CommandError, match="not a valid glob"):
+        await Bench(tmp_path, {"f": "x"}).call("search_files", pattern="x", glob="a\\")
+
+
+async def test_contexts_that_overlap_show_each_line_once(tmp_path):
+    found = await Bench(tmp_path, {"f": "x\nx\na\nb\nc\nx\n"}).text("search_files", pattern="x", context=1)
+    assert found == "f:1: x\nf:2: x\nf-3- a\nf-5- c\nf:6: x"
 
 
 async def test_a_catastrophic_pattern_is_stopped(tmp_path, monkeypatch):
@@ -123,7 +172,7 @@ async def test_a_python_path_stays_text_in_the_real_sandbox(tmp_path):
     name = "-c $(touch oops); it's.py"
     bench = Bench(tmp_path, {name: "print(6 * 7); raise SystemExit(3)"}, sandbox="auto")
     result = await bench.call("run_python", path=name)
-    assert (result.text, result.ok, bench.changes) == ("42\n[Exit code 3.]", False, [])
+    assert (result.text, result.ok, result.exit_code, bench.changes) == ("42\n[Exit code 3.]", False, 3, [])
 
 
 @pytest.mark.parametrize("saved", ["cafe\u0301 noir", "café\u00a0noir"])
