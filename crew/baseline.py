@@ -30,7 +30,7 @@ async def _run_baseline(run: Run) -> None:
         run.note(ev.BaselineEnded(run.check, False, str(error), ran=False))
         run.notify(f"The run goes on with no baseline, since the check could not be tried on a copy. {error}")
         return
-    run.note(ev.BaselineEnded(run.check, ran.exit_code == 0, check_output(ran)))
+    run.note(ev.BaselineEnded(run.check, ran.exit_code == 0, check_output(ran, run.workspace.tree.root)))
     # In an empty workspace, the command is likely one that the run is to create.
     if ran.exit_code in _NOT_STARTED and any(run.workspace.view("", None).walk(".")):
         cause = one_line(ran.output.strip().rpartition("\n")[2], 300) or f"exit code {ran.exit_code}"

@@ -20,7 +20,7 @@ from protocols.errors import CommandError, CrewError, Halt, first_cause
 from protocols.records import Outcome
 from protocols.text import clip, one_line
 from protocols.threads import TaskState, Thread
-from roles.board import task_lines
+from roles.board import closing_summary, task_lines
 from roles.toolbox import Toolbox
 from roles.verification import check_failure, execute_check
 
@@ -162,9 +162,9 @@ class Coordinator:
         async def work() -> None:
             try:
                 with scope:
-                    brief = await run.briefer.task(task.task) if task.status == "pending" else ""
+                    brief, seen = await run.briefer.task(task.task) if task.status == "pending" else ("", {})
                     if task.status == "pending":
-                        run.note(ev.ThreadOpened(agent, "task", brief, task.task.id, thread=thread_id))
+                        run.note(ev.ThreadOpened(agent, "task", brief, task.task.id, seen=seen, thread=thread_id))
                     if task.status == "running":
                         await run.take_slot(thread := self._state.threads[thread_id])
                         await self._keep_summary(thread, await self._engine(Seat(run, thread)))
@@ -201,7 +201,7 @@ class Coordinator:
         tasks = [task for task in state.tasks.values() if not task.task.parent]
         if undone := [task for task in tasks if task.status != "done"]:
             return ev.RunEnded("failed", f"Not every task is done.\n{task_lines(state, undone)}")
-        summary = tasks[0].summary if len(tasks) == 1 else task_lines(state, tasks)
+        summary = closing_summary(state, tasks)
         if run.check:
             run.note(check := await execute_check(run.workspace.view("", None), run.check))
             if not check.passed:

@@ -14,7 +14,8 @@ class Drafts:
     def begin(self, thread: str) -> Listener:
         def listen(kind: str, piece: str) -> None:
             texts = self._texts.setdefault(thread, {"reasoning": "", "text": ""})
-            texts[kind] = (texts[kind] + piece)[-_TAIL:]
+            earlier, texts["status"] = texts[kind] if kind != "status" else "", ""
+            texts[kind] = (earlier + piece)[-_TAIL:]
 
         self.discard(thread)
         return listen
@@ -24,7 +25,7 @@ class Drafts:
 
     def changed(self) -> dict[str, Draft] | None:
         """All of them, if any differs from the last time."""
-        current = {thread: (texts["reasoning"], texts["text"]) for thread, texts in self._texts.items()}
+        current = {id: (texts["reasoning"] or texts["status"], texts["text"]) for id, texts in self._texts.items()}
         if current == self._shown:
             return None
         self._shown = current

@@ -3,6 +3,7 @@
 import resource
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -36,9 +37,11 @@ def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, 
             spec = setup.model(entry, environment.variables)
             endpoint = resolve(entry, spec, environment.variables)
             if endpoint.spec.name.startswith(LOCAL):
-                from crew.models.embedded import obtain
+                from crew.models.embedded.weights import find, obtain
 
-                endpoint = resolve(entry, spec.model_copy(update={"name": obtain(endpoint.spec.name, say)}), {})
+                name = obtain(endpoint.spec.name, say)
+                tiny = bool((weights := find(name.removeprefix(LOCAL))) and weights.tiny)
+                endpoint = replace(resolve(entry, spec.model_copy(update={"name": name}), {}), tiny=tiny)
             endpoints[entry] = endpoint
             wanted.append(spec.fallback)
     return endpoints

@@ -1,5 +1,6 @@
 """Runs the reflector beside the work. It blocks nothing, and its own failure fails nothing."""
 
+import math
 import time
 
 import anyio
@@ -7,6 +8,7 @@ import anyio
 from crew.endings import end_thread
 from crew.run import Run
 from crew.seat import Seat
+from crew.teamfile.schema import LOCAL
 from protocols.errors import Halt
 from protocols.events import ThreadOpened
 from protocols.records import Outcome
@@ -17,12 +19,15 @@ _POLL_SECONDS = 0.1
 
 async def reflect_on_schedule(run: Run) -> None:
     state = run.state
-    if not (reflector := state.agent_in("reflector")):
+    if not (reflector := run.judge("reflector")):
         return
     spec = run.team.agents[reflector.name]
+    # An embedded model is slow and serves one call at a time, so looks by the clock would crowd out the work.
+    embedded = run.gateway.serving(reflector.model).endpoint.spec.name.startswith(LOCAL)
+    every_seconds = math.inf if embedded else spec.every_seconds
     thread = next((t for t in state.threads.values() if t.kind == "reflection" and not t.outcome), None)
     while not thread or await _reflect(run, thread):
-        while not (run.reflections.due(spec.every_steps, spec.every_seconds, time.time()) and _work_goes_on(run)):
+        while not (run.reflections.due(spec.every_steps, every_seconds, time.time()) and _work_goes_on(run)):
             await anyio.sleep(_POLL_SECONDS)
         run.note(
             ThreadOpened(reflector.name, "reflection", run.briefer.reflection(), thread=(id := run.new_thread_id()))

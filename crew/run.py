@@ -25,7 +25,7 @@ from memory.runs import RunFolder
 from memory.versions import Versions
 from protocols import events as ev
 from protocols.bus import Bus
-from protocols.records import Awaited
+from protocols.records import Agent, Awaited
 from protocols.state import State
 from protocols.threads import Thread
 from protocols.transcript import Transcripts
@@ -118,6 +118,11 @@ class Run:
 
     def notify(self, text: str) -> None:
         self.note(ev.Alert("notice", "", text))
+
+    def judge(self, role: str) -> Agent | None:
+        """The team's critic or reflector, unless its model is too small for a judgement to mean anything."""
+        agent = self.state.agent_in(role)
+        return agent if agent and not self.gateway.serving(agent.model).endpoint.tiny else None
 
     def new_thread_id(self) -> str:
         return f"c{next(self._thread_numbers)}"

@@ -131,7 +131,7 @@ class Seat:
 
     async def review(self, summary: str) -> Outcome | None:
         # With a message unread the task cannot end now, so a review would be wasted.
-        if not (critic := self.state.agent_in("critic")) or (not self._side() and self._person_has_written()):
+        if not (critic := self.run.judge("critic")) or (not self._side() and self._person_has_written()):
             return None
         slots = self.run.review_slots
         try:

@@ -12,6 +12,8 @@ from protocols.events import Compacted, MessagesRead, Noted, Replied
 from protocols.records import Cost
 from protocols.threads import Thread
 from roles.catalog import prompt_text
+from roles.commands.base import Need
+from roles.toolbox import Offer
 
 if TYPE_CHECKING:
     from crew.run import Run
@@ -96,10 +98,11 @@ class Thinker:
         request = Request(
             self.run.briefer.system(self.agent, self.thread),
             self.transcript.turns(model.endpoint.entry),
-            self.run.toolbox.tools(self.agent, self.thread.kind),
+            self.run.toolbox.tools(self.agent, self.thread.kind, self._offer(model)),
             model.output_limit,
             self.headers,
             self._memo,
+            lambda: self.run.briefer.situation(self.thread),
         )
         prepared = model.provider.prepare(request)
         self._last = model, request, prepared.size
@@ -109,6 +112,15 @@ class Thinker:
         if before and prepared.size >= before.size:
             most = min(most, before.tokens + prepared.size - before.size)
         return Order(prepared, model.worst_case(most, request.max_output_tokens))
+
+    def _offer(self, model: Model) -> Offer:
+        memory = bool(self.run.memory)
+        present: dict[Need, bool] = {
+            "teammates": len(self.run.team.agents) > 1 or self.agent.count > 1 < len(self.run.state.tasks),
+            "memory": memory,
+            "notes": memory or bool(self.transcript.start),
+        }
+        return Offer(model.endpoint.short, frozenset(need for need, there in present.items() if not there))
 
     def _remember_count(self, completion: Completion) -> None:
         assert self._last is not None

@@ -1,15 +1,18 @@
 """A provider-neutral request and its answer."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from protocols.events import Replied
-from protocols.records import Call, Cost, Record
+from protocols.events import CommandFinished, Replied
+from protocols.records import Call, Cost, Record, ThreadKind
+from protocols.threads import TaskState
 
 
 class ToolResult(Record, frozen=True):
     call: str
     text: str
+    ok: bool = True
 
 
 # Plain text is the user's side: a brief, a message, a note from Crew.
@@ -21,6 +24,24 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, Any]  # a JSON Schema of an object, with no references
+    # The arguments that hold a file's text, each with the line ending that it takes when written as a code block.
+    blocks: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """Where a conversation stands, as data, for a model too small to read the conversation itself."""
+
+    kind: ThreadKind
+    job: str  # the goal, the task or the question
+    wishes: list[str] = field(default_factory=list)  # lessons, and messages since the job was set
+    outputs: tuple[str, ...] = ()
+    check: str = ""
+    steps: list[tuple[Call, CommandFinished]] = field(default_factory=list)
+    this_try: int = 0  # the first step since the work was last sent back, or a message came
+    tasks: list[TaskState] = field(default_factory=list)
+    writers: list[str] = field(default_factory=list)  # the agents who can write files
+    existed: Callable[[str], bool] = lambda path: False  # whether a file was there before the task
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +53,7 @@ class Request:
     headers: dict[str, str] = field(default_factory=dict)
     # Lasts as long as the conversation, so that a provider need not shape every earlier turn again at each step.
     memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+    situation: Callable[[], Situation] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

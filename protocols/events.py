@@ -178,6 +178,7 @@ class ThreadOpened(Event, frozen=True):
     brief: str
     task: str = ""
     parent: str = ""  # the conversation that waits for this one
+    seen: dict[str, str] = {}  # the versions of the files that the brief shows
 
 
 class ThreadClosed(Event, frozen=True):

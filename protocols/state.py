@@ -229,7 +229,7 @@ class State:
     def _open(self, event: ev.ThreadOpened) -> None:
         task = self.tasks.get(event.task)
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent)
-        self.threads[thread.id] = thread
+        self.threads[thread.id], thread.seen = thread, dict(event.seen)
         if task and event.kind == "task":
             task.status, task.thread = "running", thread.id
             own_address = () if event.task in self.agents else (event.task,)

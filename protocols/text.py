@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable
 
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FILE = re.compile(r"(?<![\w./:@-])(?:\./)?((?:[\w-]+/)*[\w-]+(?:\.[\w-]+)*\.[a-z][a-z0-9]{0,4})(?![\w(/@]|\.\w)")
+_NOT_FILES = re.compile(r"e\.g|i\.e|[ap]\.m|.*\.(com|org|net)|(node|next|vue)\.js", re.I)
+_SEARCHED_FOR_FILES = 20_000  # characters
 
 
 def clip(text: str, limit: int) -> str:
@@ -13,6 +16,12 @@ def clip(text: str, limit: int) -> str:
         return text
     half = max(limit // 2 - 20, 1)
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[-half:]}"
+
+
+def fenced(text: str) -> str:
+    """A text as a Markdown code block that nothing in it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 def one_line(text: str, limit: int = 100) -> str:
@@ -24,6 +33,11 @@ def one_line(text: str, limit: int = 100) -> str:
 def printable(text: str) -> str:
     """Drop what a terminal would obey instead of show."""
     return _CONTROLS.sub("", text)
+
+
+def file_names(text: str) -> list[str]:
+    """The words in a person's or a model's text that look like relative paths."""
+    return [name for name in dict.fromkeys(_FILE.findall(text[:_SEARCHED_FOR_FILES])) if not _NOT_FILES.fullmatch(name)]
 
 
 def plain_name(name: str) -> str:

@@ -24,7 +24,10 @@ class Exchange:
             yield reply if reply.model == model else _without_provider_fields(reply)
             texts = [_result_text(result) for result in self.results]
             for index, call in enumerate(reply.calls):
-                yield ToolResult(call.id, texts[index] if index < len(texts) else "Not run: the turn had ended.")
+                if index < len(texts):
+                    yield ToolResult(call.id, texts[index], self.results[index].ok)
+                else:
+                    yield ToolResult(call.id, "Not run: the turn had ended.")
             if not reply.calls:
                 yield from texts
         yield from map(_told_text, self.told)

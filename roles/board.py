@@ -49,6 +49,11 @@ def task_lines(state: State, tasks: Sequence[TaskState], room: int = _USUAL_ROOM
     return "\n".join(lines)
 
 
+def closing_summary(state: State, tasks: Sequence[TaskState]) -> str:
+    """The summary of a run that no manager has summed up."""
+    return tasks[0].summary if len(tasks) == 1 else task_lines(state, tasks)
+
+
 def tally(state: State) -> str:
     counts = Counter(task.status for task in state.tasks.values())
     return ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"

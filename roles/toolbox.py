@@ -1,13 +1,14 @@
-"""The commands of a run, and which of them a conversation is offered."""
+"""The commands of a run, which of them an agent may use, and which it is offered."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from protocols.conversation import Tool
 from protocols.errors import CommandError
 from protocols.records import Agent, ThreadKind
 from protocols.text import suggest
-from roles.catalog import BUILTINS, READING
-from roles.commands.base import Command
+from roles.catalog import BUILTINS, READING, role_of
+from roles.commands.base import Builtin, Command, Need
 
 _ENDINGS: dict[ThreadKind, tuple[str, ...]] = {
     "lead": ("plan", "finish"),
@@ -20,25 +21,45 @@ _ANY_ENDING = {"finish", "task_complete", "task_failed", "review", "verdict"}
 _PLANNING = {"plan", "cancel_task"}
 
 
+@dataclass(frozen=True)
+class Offer:
+    """What decides which of a role's usual commands are worth their place in a request."""
+
+    short: bool = False
+    lacking: frozenset[Need] = frozenset()
+
+
 class Toolbox:
     def __init__(self, extra: Iterable[Command] = ()) -> None:
         self._commands = BUILTINS | {command.name: command for command in extra}
-        self._offers: dict[tuple[Agent, ThreadKind], dict[str, Command]] = {}
+        self._granted: dict[tuple[Agent, ThreadKind], dict[str, Command]] = {}
+        self._tools: dict[tuple[Agent, ThreadKind, Offer], tuple[Tool, ...]] = {}
 
-    def offered(self, agent: Agent, kind: ThreadKind) -> dict[str, Command]:
-        if (agent, kind) not in self._offers:
+    def granted(self, agent: Agent, kind: ThreadKind) -> dict[str, Command]:
+        """The commands that an agent may run in this kind of conversation."""
+        if (agent, kind) not in self._granted:
             names = [name for name in self.expand(agent.commands) if _fits(name, agent, kind)]
-            self._offers[agent, kind] = {name: self._commands[name] for name in (*names, *_ENDINGS[kind])}
-        return self._offers[agent, kind]
+            self._granted[agent, kind] = {name: self._commands[name] for name in (*names, *_ENDINGS[kind])}
+        return self._granted[agent, kind]
 
-    def tools(self, agent: Agent, kind: ThreadKind) -> tuple[Tool, ...]:
-        return tuple(command.tool for command in self.offered(agent, kind).values())
+    def tools(self, agent: Agent, kind: ThreadKind, offer: Offer) -> tuple[Tool, ...]:
+        """What a request offers. A list of commands that the user chose is offered whole."""
+        if (key := (agent, kind, offer)) not in self._tools:
+            commands = self.granted(agent, kind)
+            if agent.commands == (role := role_of(agent)).commands:
+                kept = (*(role.short_commands if offer.short else role.commands), *_ENDINGS[kind])
+                commands = {n: c for n, c in commands.items() if n in kept and BUILTINS[n].needs not in offer.lacking}
+            self._tools[key] = tuple(
+                command.short_tool if offer.short and isinstance(command, Builtin) else command.tool
+                for command in commands.values()
+            )
+        return self._tools[key]
 
     def find(self, agent: Agent, kind: ThreadKind, name: str) -> Command:
-        offered = self.offered(agent, kind)
-        if command := offered.get(name):
+        granted = self.granted(agent, kind)
+        if command := granted.get(name):
             return command
-        raise CommandError(f"You have no command '{name}'. {suggest(name, offered)}")
+        raise CommandError(f"You have no command '{name}'. {suggest(name, granted)}")
 
     def expand(self, grants: Iterable[str]) -> list[str]:
         """An MCP server's bare name grants all its tools."""

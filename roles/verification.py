@@ -1,6 +1,7 @@
 """Done means checked: the outputs, then the check, then the critic."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 from anyio.to_thread import run_sync
@@ -45,13 +46,13 @@ async def execute_check(workspace: Workspace, command: str, task: str = "", thre
         ran = await workspace.execute(command, CHECK_SECONDS)
     except CommandError as error:
         return Checked(task, command, False, str(error), thread=thread)
-    return Checked(task, command, ran.exit_code == 0, check_output(ran), thread=thread)
+    return Checked(task, command, ran.exit_code == 0, check_output(ran, workspace.root), thread=thread)
 
 
-def check_output(ran: Execution) -> str:
-    """What a check printed, and how it ended if it failed."""
+def check_output(ran: Execution, root: Path) -> str:
+    """What a check printed, with paths as commands take them, and how it ended if it failed."""
     ending = {0: "", None: f"[stopped after {CHECK_SECONDS} s]"}.get(ran.exit_code, f"[exit code {ran.exit_code}]")
-    return f"{ran.output.rstrip()}\n{ending}".strip()
+    return f"{ran.output.replace(f'{root}/', '').rstrip()}\n{ending}".strip()
 
 
 def check_failure(check: Checked) -> str:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from crew.run import Run
 
 
-async def evidence(run: "Run", files: Files, author: Thread, summary: str, room: int) -> dict[str, str]:
+async def evidence(run: "Run", files: Files, author: Thread, summary: str, room: int, short: bool) -> dict[str, str]:
     """Sections of a brief. The changes may take `room` characters, and the rest about as much together."""
     state, task = run.state, author.task
     assert task is not None
@@ -35,14 +35,16 @@ async def evidence(run: "Run", files: Files, author: Thread, summary: str, room:
     executed = [describe(step, min(room // 40, 400)) for step in steps if step.tool in EXECUTING]
     pages = {str(step.args.get("url")): step.result for step in steps if step.tool == "browse"}
     checks = [
-        f"`{check.command}` passed, and printed:\n{clip(check.output, room // 8) or '(nothing)'}"
+        f"`{check.command}` passed."
+        if short
+        else f"`{check.command}` passed, and printed:\n{clip(check.output, room // 8) or '(nothing)'}"
         for check in author.did(Checked)
     ]
     return {
         "Your comments on its earlier tries": _earlier_comments(state, author),
-        "Other tasks": _other_tasks(state, task),
+        "Other tasks": _other_tasks(state, task) or ("" if short else "None."),
         "The pages that the author opened": _sharing(pages, room // 3, "only a part is shown"),
-        "The last commands that the author executed": "\n".join(executed[-4:]),
+        "The last commands that the author executed": "" if short else "\n".join(executed[-4:]),
         "The author's summary": clip(summary, room // 8),
         "Check, as Crew ran it": "\n".join(checks) or "This task has none.",
         "Every file that it changed": _sharing(await run_sync(changed_files), room, "read it") or "None.",
@@ -56,7 +58,7 @@ def _earlier_comments(state: State, author: Thread) -> str:
 
 def _other_tasks(state: State, task: Task) -> str:
     others = (other.task for other in state.tasks.values() if other.task is not task and other.status != "cancelled")
-    return "\n".join(f"- {other.id}: {one_line(other.description, 160)}" for other in islice(others, 12)) or "None."
+    return "\n".join(f"- {other.id}: {one_line(other.description, 160)}" for other in islice(others, 12))
 
 
 def _sharing(texts: Mapping[str, str], room: int, way_out: str) -> str:

@@ -34,7 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (running.run, running.resume, watching.watch, demo.demo, serving.serve),
+    "Run": (running.run, running.resume, watching.watch, demo.try_, demo.demo, serving.serve),
     "Steer": (steering.say, steering.answer, steering.stop),
     "Look": (inspecting.runs, inspecting.show, inspecting.log, changes.diff, changes.undo, inspecting.audit),
     "Learn": (rating.rate, measuring.eval_, measuring.improve, rating.export),

@@ -1,9 +1,20 @@
-"""`crew demo`."""
+"""`crew try` and `crew demo`: two first looks at Crew."""
 
 from crew.cli.console import tell
-from crew.cli.options import Json, NoTui
+from crew.cli.options import Json, ModelName, NoTui
 
 _UNWATCHED_SPEED = 40
+
+
+def try_(model: ModelName = None, no_tui: NoTui = False, json: Json = False) -> None:
+    """Have a manager, a coder and a critic fix a bug in a small example project.
+
+    They work on a copy under ./crew-work. With no key set, the embedded model is downloaded and used.
+    """
+    from crew.cli.foreground import attend
+    from crew.demo.example import start
+
+    attend(start(model, tell), json, no_tui)
 
 
 def demo(no_tui: NoTui = False, json: Json = False) -> None:

@@ -66,7 +66,7 @@ class Clerk:
         seat, agent = self._seat, self._seat.agent
         if agent.writable is not None:
             agent = msgspec.structs.replace(agent, writable=tuple(Globs(seat.workspace.root, agent.writable).patterns))
-        offered = seat.run.toolbox.offered(seat.agent, "task")
+        offered = seat.run.toolbox.granted(seat.agent, "task")
         at_home = {name: command.recovery for name, command in offered.items() if command.needs_office}
         return m.Start(agent, list(seat.guarded), at_home, self._position())
 

@@ -15,7 +15,6 @@ from crew.learning.scores import Score, score
 from crew.learning.trials import Trial, run_trials
 from crew.readiness import Say
 from crew.sandbox import choose_sandbox
-from crew.teamfile.schema import LOCAL
 from crew.teamfile.setup import Setup
 from memory.extras import require_at_start
 from memory.window import describe
@@ -189,20 +188,11 @@ def searching(
         raise CrewError("Improving takes at least two cases, since half are held back. Ten or more tell far more.")
     choose_sandbox(setup.team.sandbox.choice)
     bench = Bench(setup, setup.budget(), say, file)
-    if _is_guided(bench.endpoints[setup.team.agents[agent].model].spec.name):
+    if bench.endpoints[setup.team.agents[agent].model].tiny:
         say("A model this small is never shown an agent's prompt, so any change in its score is chance.")
     name = f"improve-{fingerprint(bench.identity(), agent, [case.model_dump() for case in cases])}"
     with closing(bench.open(name, Path("crew-work", name), fresh)):
         yield Search(bench, agent, cases, repeat, parallel, say)
-
-
-def _is_guided(model: str) -> bool:
-    if not model.startswith(LOCAL):
-        return False
-    from crew.models.embedded.provider import TINY_BYTES
-    from crew.models.embedded.weights import find
-
-    return bool((weights := find(model.removeprefix(LOCAL))) and weights.size <= TINY_BYTES)
 
 
 def _steps(transcript: Transcript) -> str:

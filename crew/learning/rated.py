@@ -18,7 +18,7 @@ from protocols.events import AgentLeft, Replied, RunStarted
 from protocols.state import State
 from protocols.threads import Thread
 from protocols.transcript import Transcript, Transcripts, fold_transcripts
-from roles.toolbox import Toolbox
+from roles.toolbox import Offer, Toolbox
 
 Row = dict[str, Any]
 
@@ -61,7 +61,7 @@ class Work:
     def tools(self) -> list[Row]:
         return [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
-            for t in Toolbox().tools(self.state.agents[self.thread.agent], self.thread.kind)
+            for t in Toolbox().tools(self.state.agents[self.thread.agent], self.thread.kind, Offer())
         ]
 
 

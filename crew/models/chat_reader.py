@@ -49,6 +49,8 @@ class ChatReader(Reader):
             self.usage = read_usage(usage) or self.usage
         if event.get("error") or event.get("object") == "error":
             raise self.complaint(event)
+        if progress := event.get("prompt_progress"):  # llama.cpp
+            self._listener("status", f"Reading the prompt: {progress['processed']:,} of {progress['total']:,} tokens")
         if not (choices := event.get("choices")):
             return
         choice, self._has_choice = choices[0], True

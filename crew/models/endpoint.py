@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from crew.teamfile.schema import ModelSpec
+from crew.teamfile.schema import LOCAL, ModelSpec
 from protocols.records import Cost
 
 
@@ -23,3 +23,9 @@ class Endpoint:
     max_output_tokens: int
     tariff: Tariff | None  # None if the price is unknown
     key: str = field(default="", repr=False)
+    tiny: bool = False  # an embedded model whose commands are chosen by fixed rules
+
+    @property
+    def short(self) -> bool:
+        """Whether agents on this model get the short profile: brief prompts and few commands."""
+        return self.spec.profile == "short" if self.spec.profile else self.spec.name.startswith(LOCAL)

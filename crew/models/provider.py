@@ -6,7 +6,8 @@ from typing import Literal, Protocol
 from protocols.conversation import Completion, Request
 from protocols.records import Cost
 
-Listener = Callable[[Literal["text", "reasoning"], str], None]
+# Pieces of a reply as it streams. A status says what is happening before the first, and replaces the last status.
+Listener = Callable[[Literal["text", "reasoning", "status"], str], None]
 
 
 class Fault(Exception):

@@ -1,6 +1,9 @@
 """A model behind an HTTP server."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from crew.models import chat, json_calls, responses
 from crew.models.chat_reader import ChatReader
@@ -20,19 +23,20 @@ _TOOL_PARAMS = frozenset({"tool_choice", "parallel_tool_calls"})  # refused in a
 
 
 class Remote:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, socket: Path | None = None) -> None:
         self._endpoint = endpoint
         self._chat = endpoint.spec.api != "responses"
         self._openai = is_openai(endpoint.spec.base_url)
-        self._transport = Transport(endpoint, "chat/completions" if self._chat else "responses")
+        self._transport = Transport(endpoint, "chat/completions" if self._chat else "responses", socket)
         self._quirks = Quirks()
         self._has_answered = False
 
-    def prepare(self, request: Request) -> "Post":
+    def prepare(self, request: Request, defaults: Mapping[str, Any] = {}) -> "Post":
+        """`defaults` are more fields for the body, which the entry's `params` override."""
         spec, quirks = self._endpoint.spec, self._quirks
         wire = json_calls.to_plain(request) if spec.tool_calls == "json" else request
         shaped = chat.shape(wire, quirks, self._openai) if self._chat else responses.shape(wire)
-        body = {"model": spec.name, **shaped, **spec.params}
+        body = {"model": spec.name, **shaped, **defaults, **spec.params}
         if spec.stream and "no_stream" not in quirks.habits:
             body["stream"] = True
             if self._chat:

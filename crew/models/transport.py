@@ -5,6 +5,7 @@ import errno
 import re
 import urllib.request
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -23,9 +24,9 @@ Take = Callable[[Any], None]
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, path: str) -> None:
+    def __init__(self, endpoint: Endpoint, path: str, socket: Path | None = None) -> None:
         base = URL(endpoint.spec.base_url)
-        self._endpoint = endpoint
+        self._endpoint, self._socket = endpoint, socket
         self._url = (base.with_user(None) / path).with_query(base.query)
         self._proxy = _proxy_for(self._url)
         self._headers = {"Content-Type": "application/json", "User-Agent": "crew-teams"}
@@ -57,7 +58,7 @@ class Transport:
     def _open(self) -> aiohttp.ClientSession:
         seconds = self._endpoint.spec.timeout_seconds
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.UnixConnector(str(self._socket)) if self._socket else aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=min(seconds * 0.9, 30)),
             cookie_jar=aiohttp.DummyCookieJar(),
         )

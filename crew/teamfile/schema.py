@@ -26,6 +26,9 @@ class ModelSpec(Spec):
     api_key_env: Text = Field(default="", description="The environment variable that holds the key.")
     api: Literal["chat", "responses"] | None = None
     tool_calls: Literal["native", "json"] = "native"
+    profile: Literal["full", "short"] | None = Field(
+        default=None, description="`short` has brief prompts and few commands, and is an embedded model's default."
+    )
     context_tokens: int | None = Field(default=None, gt=0)
     max_output_tokens: int | None = Field(default=None, gt=0)
     price: Price | None = Field(default=None, description="Looked up when left out.")

@@ -1,8 +1,8 @@
 """A command is a typed function: its schema comes from its signature and its docstring."""
 
 import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Protocol, get_type_hints
 
@@ -24,6 +24,8 @@ Action = Callable[..., Awaitable[str | Result]]
 #   files: complete the file changes that it recorded, or run it again if there are none.
 #   never: tell the agent that it was interrupted.
 Recovery = Literal["read", "journal", "files", "never"]
+# What a command is useless without. `notes` are the team's memory or the conversation's summarised steps.
+Need = Literal["", "teammates", "memory", "notes"]
 
 _NOISE = {"title", "$schema", "$defs", "definitions", "discriminator", "additionalProperties", "propertyNames"}
 
@@ -118,6 +120,9 @@ def _plain(schema: Any, definitions: dict[str, Any]) -> dict[str, Any]:
 class Builtin:
     action: Action
     recovery: Recovery
+    needs: Need = ""
+    short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
+    blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`
 
     @property
     def name(self) -> str:
@@ -131,9 +136,15 @@ class Builtin:
     def _signature(self) -> Signature:
         return Signature(self.action, skip=1)
 
-    @property
+    @cached_property
     def tool(self) -> Tool:
-        return self._signature.tool
+        return replace(self._signature.tool, blocks=self.blocks)
+
+    @cached_property
+    def short_tool(self) -> Tool:
+        first_sentence = self.tool.description.split(". ")[0].rstrip(".")
+        parameters = _shortened(self.tool.parameters, self.short_options)
+        return replace(self.tool, description=f"{first_sentence}.", parameters=parameters)
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         return self._signature.check(args)
@@ -143,9 +154,24 @@ class Builtin:
         return Result(result) if isinstance(result, str) else result
 
 
-def builtin(recovery: Recovery) -> Callable[[Action], Builtin]:
+def _shortened(schema: dict[str, Any], options: tuple[str, ...]) -> dict[str, Any]:
+    """Without descriptions or other optional fields. A flag becomes required, or a small model would not weigh it."""
+    short = {key: value for key, value in schema.items() if key not in ("description", "default")}
+    if "items" in short:
+        short["items"] = _shortened(short["items"], options)
+    if "properties" in short:
+        required = short.get("required", ())
+        kept = {name: value for name, value in short["properties"].items() if name in required or name in options}
+        short["properties"] = {name: _shortened(value, options) for name, value in kept.items()}
+        short["required"] = [name for name, value in kept.items() if name in required or value.get("type") == "boolean"]
+    return short
+
+
+def builtin(
+    recovery: Recovery, needs: Need = "", short_options: tuple[str, ...] = (), blocks: Mapping[str, str] = {}
+) -> Callable[[Action], Builtin]:
     """Make a command of a function whose first parameter is a `Desk` or an `Office`."""
-    return lambda action: Builtin(action, recovery)
+    return lambda action: Builtin(action, recovery, needs, short_options, blocks)
 
 
 async def require_approval(desk: Desk, what: str) -> None:

@@ -14,7 +14,7 @@ from roles.verification import find_fault
 MAX_SETBACKS = 3
 
 
-@builtin("journal")
+@builtin("journal", short_options=("summary",))
 async def task_complete(desk: Desk, summary: str = "") -> Result:
     """Hand in your work, which Crew then checks.
 
@@ -35,7 +35,7 @@ async def task_failed(desk: Desk, reason: str) -> Result:
     return Result("Noted.", outcome=Outcome(False, reason))
 
 
-@builtin("read")
+@builtin("read", short_options=("comments",))
 async def review(desk: Desk, approved: bool, comments: str = "") -> Result:
     """Accept the work, or send it back with comments on what to mend."""
     if not approved and not comments.strip():
@@ -43,7 +43,7 @@ async def review(desk: Desk, approved: bool, comments: str = "") -> Result:
     return Result("Noted.", outcome=Outcome(approved, comments))
 
 
-@builtin("journal")
+@builtin("journal", short_options=("task", "advice"))
 async def verdict(
     office: Office, status: Literal["on_track", "looping", "drifting", "replan"], task: str = "", advice: str = ""
 ) -> Result:

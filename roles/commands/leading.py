@@ -1,5 +1,7 @@
 """Planning, cancelling and finishing."""
 
+from msgspec.structs import replace
+
 from protocols.errors import CommandError
 from protocols.events import Checked, MessagesRead, Planned, TaskEnded
 from protocols.lenient import Many
@@ -9,7 +11,7 @@ from protocols.records import Outcome, Result, Task
 from protocols.tasks import TaskSpec
 from protocols.text import plain_name, suggest
 from protocols.threads import TaskState
-from roles.board import can_progress, task_lines
+from roles.board import can_progress, closing_summary, task_lines
 from roles.commands.base import builtin, require_approval
 from roles.files import exists
 from roles.verification import check_failure, run_check
@@ -17,10 +19,15 @@ from roles.verification import check_failure, run_check
 MAX_DEPTH = 3
 
 
-@builtin("journal")
-async def plan(office: Office, tasks: Many[TaskSpec]) -> Result:
-    """Hand out tasks. They run side by side as far as their dependencies allow, and you get their results."""
+@builtin("journal", short_options=("after", "then_finish"))
+async def plan(office: Office, tasks: Many[TaskSpec], then_finish: bool = False) -> Result:
+    """Hand out tasks, with then_finish true if they are all that the goal needs.
+
+    They run side by side as far as their dependencies allow. You get their results, unless all are done and
+    then_finish ends the run.
+    """
     own = office.own
+    then_finish = then_finish and own.kind == "lead" and len(own.pending) == 1  # later calls must not have to wait
     if earlier := own.did(Planned):
         planned = earlier[0].tasks
     else:
@@ -30,10 +37,31 @@ async def plan(office: Office, tasks: Many[TaskSpec]) -> Result:
         if "shell" in office.guarded and (checks := [f"{t.id}: {t.check}" for t in planned if t.check]):
             await require_approval(office, "Run these checks in the shell:\n" + "\n".join(checks))
             planned = _resolve(office, tasks)  # the board may have changed meanwhile
-        office.note(Planned(planned, thread=own.id))
-    if own.kind == "lead":
-        return Result(f"Accepted {len(planned)} task(s).", rest=True)
-    return await _await_parts(office, [office.state.tasks[task.id] for task in planned])
+        office.note(Planned(_with_final_check(office, planned) if then_finish else planned, thread=own.id))
+    if own.kind != "lead":
+        return await _await_parts(office, [office.state.tasks[task.id] for task in planned])
+    accepted = Result(f"Accepted {len(planned)} task(s).", rest=True)
+    return (await _finish_when_done(office) if then_finish else None) or accepted
+
+
+def _with_final_check(office: Office, planned: tuple[Task, ...]) -> tuple[Task, ...]:
+    """A task that ends after all others gets the team's check, so that its agent is the first to see a failure."""
+    awaited = {id for task in planned for id in task.needs + task.behind}
+    last = [task for task in planned if task.id not in awaited]
+    if len(last) > 1 or last[0].check or any(task.open for task in office.state.tasks.values()):
+        return planned
+    return tuple(replace(task, check=office.final_check) if task is last[0] else task for task in planned)
+
+
+async def _finish_when_done(office: Office) -> Result | None:
+    """Sleep as after any plan, then finish. None if there is news for the manager instead."""
+    state, own = office.state, office.own
+    await office.wait("news", lambda: state.unreported_failure or state.mail.due(own))
+    tasks = [task for task in state.tasks.values() if not task.task.parent and task.status != "cancelled"]
+    ours = [state.tasks[task.id] for task in own.did(Planned)[0].tasks]
+    if state.mail.due(own) or any(task.status != "done" for task in tasks + ours):
+        return None
+    return await finish.run(office, {"summary": closing_summary(state, tasks)})
 
 
 def _resolve(office: Office, tasks: list[TaskSpec]) -> tuple[Task, ...]:
@@ -63,7 +91,7 @@ async def cancel_task(office: Office, id: str, reason: str = "") -> str:
     return f"Cancelled {task.task.id}."
 
 
-@builtin("journal")
+@builtin("journal", short_options=("achieved",))
 async def finish(office: Office, summary: str, achieved: bool = True) -> Result:
     """End the run.
 

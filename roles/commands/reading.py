@@ -35,7 +35,7 @@ _MAX_REPEATS = 100_000
 _EXCERPT = 200
 
 
-@builtin("read")
+@builtin("read", short_options=("start_line", "end_line"))
 async def read_file(
     desk: Desk, path: str, start_line: int = 1, end_line: int | None = None, column: int = 1, strip_html: bool = False
 ) -> Result:

@@ -5,7 +5,7 @@ from protocols.ports import Office
 from roles.commands.base import builtin
 
 
-@builtin("journal")  # the store merges duplicates
+@builtin("journal", needs="memory")  # the store merges duplicates
 async def remember(office: Office, text: str) -> str:
     """Keep one lasting fact for the whole team, and for later runs."""
     if not text.strip():
@@ -14,7 +14,7 @@ async def remember(office: Office, text: str) -> str:
     return "Remembered."
 
 
-@builtin("read")
+@builtin("read", needs="notes")
 async def recall(office: Office, query: str) -> str:
     """Search the team's memory, and your own earlier steps."""
     return "\n".join(f"- {note}" for note in await office.recall(query)) or "Nothing was found."

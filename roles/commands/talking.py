@@ -21,7 +21,7 @@ def _address(office: Office, to: str) -> str:
         raise CommandError(f"{error} The user is '{HUMAN}'.") from None
 
 
-@builtin("journal")
+@builtin("journal", needs="teammates")
 async def send_message(office: Office, to: str, text: str) -> str:
     """Tell an agent, a task, `all` or `human` something, without waiting."""
     address = _address(office, to)
@@ -43,7 +43,7 @@ async def ask(office: Office, to: str, question: str) -> Result:
     return Result(answer.text, ok=answer.ok)
 
 
-@builtin("journal")
+@builtin("journal", needs="teammates")
 async def wait(office: Office) -> Result:
     """Sleep until a message arrives."""
     if office.own.kind == "lead":

@@ -14,7 +14,7 @@ _BROKEN = " It is not valid {0.language} now. Line {0.line}: {0.message}."
 _UNFINISHED = " It is not valid {0.language} yet, which is fine if more follows. Line {0.line}: {0.message}."
 
 
-@builtin("files")
+@builtin("files", blocks={"text": "\n"})
 async def write_file(desk: Desk, path: str, text: str) -> str:
     """Create a file, or replace all of its text."""
     seen = (await desk.thread()).seen.get(desk.workspace.locate(path))
@@ -35,7 +35,7 @@ async def write_file(desk: Desk, path: str, text: str) -> str:
     return f"Wrote {path}.{await _syntax_note(_BROKEN, path, before, text)}"
 
 
-@builtin("files")
+@builtin("files", blocks={"old": "", "new": ""})
 async def edit_file(desk: Desk, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace the text `old`, which must be unique in the file, with `new`."""
     if not old:
@@ -58,7 +58,7 @@ async def edit_file(desk: Desk, path: str, old: str, new: str, replace_all: bool
     return f"Edited {path}{how}.{note} {await run_sync(changed_lines, before, edited.text)}"
 
 
-@builtin("files")
+@builtin("files", blocks={"text": "\n"})
 async def append_file(desk: Desk, path: str, text: str) -> str:
     """Add text to the end of a file."""
     before = ""

@@ -1,102 +1,100 @@
-"""Run mistral.rs in a child process, where it can be stopped at once and cannot print over the screen."""
+"""Run a model's server in a child process, where it can be stopped at once and cannot print over the screen."""
 
 import contextlib
-import json
+import math
 import os
+import shutil
 import sys
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import anyio
+import psutil
 from anyio.abc import Process
-from anyio.streams.buffered import BufferedByteReceiveStream
 
-from crew.models.provider import Fatal, Overflow, Refused
+from crew.models.embedded.weights import Weights
+from crew.models.provider import Fatal
 from protocols.records import Cost
 from protocols.text import one_line
 
-WORKER = Path(__file__).with_name("worker.py")
-
-
-@dataclass(frozen=True)
-class Generation:
-    text: str
-    usage: Cost
-    cut_off: bool
+SERVERS = Path(__file__).with_name("servers")
+_LONGEST_FOLDER = 60  # a socket's whole path may have about 100 bytes
 
 
 class Engine:
-    """One loaded model. Generations take turns, since each uses all of the engine's threads."""
+    """The server listens on a Unix socket, in a folder that only this user can open."""
 
-    def __init__(self, path: Path, window: int, threads: int) -> None:
-        self._path = path
-        self._window = window
-        self._threads = str(threads)
-        self._turn = anyio.Lock()
+    def __init__(self, weights: Weights, window: int) -> None:
+        self._weights, self._window = weights, window
         self._process: Process | None = None
+        self.folder = Path()
 
-    async def generate(self, options: dict[str, Any], on_text: Callable[[str], None]) -> Generation:
-        """`options` are those of a mistral.rs chat request."""
-        async with self._turn:
-            try:
-                text, ending = await self._exchange(options, on_text)
-            except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
-                raise await self._post_mortem() from None
-            except BaseException:
-                await self.aclose()  # nothing else interrupts the reading of a prompt; the next call loads again
-                raise
-        if "overflow" in ending:
-            length, window = ending["overflow"], ending["window"]
-            raise Overflow(f"The prompt has {length} tokens, and the embedded model takes {window}.", Cost(), window)
-        if "error" in ending:
-            raise Refused(f"The embedded model could not answer: {one_line(ending['error'], 300)}", Cost())
-        usage = Cost(input_tokens=ending["input"], output_tokens=ending["output"])
-        return Generation(text, usage, cut_off=ending["finish"] != "stop")
+    @property
+    def socket(self) -> Path:
+        return self.folder / "engine.sock"
+
+    @property
+    def started(self) -> bool:
+        return self._process is not None
+
+    async def start(self) -> None:
+        """Returns once the model is loaded. Raises `Fatal` if it cannot be."""
+        parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER else "/tmp"
+        self.folder = Path(tempfile.mkdtemp(prefix="crew-engine-", dir=parent))
+        engine = "mistral_rs" if self._weights.path.is_dir() else "llama_cpp"
+        settings = self._weights.path, self.socket, self._window, 1 if self._weights.tiny else threads()
+        try:
+            with (self.folder / "log").open("wb") as log:
+                self._process = await anyio.open_process(
+                    [sys.executable, "-P", "-Xutf8", SERVERS, engine, *map(str, settings)],
+                    stderr=log,
+                    env=os.environ | {"GGML_NO_BACKTRACE": "1"},  # or a crash would start a debugger
+                    start_new_session=True,  # Ctrl-C is for Crew to handle
+                )
+            assert self._process.stdout
+            await self._process.stdout.receive()
+        except anyio.EndOfStream:
+            raise await self.failure() from None
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def has_died(self) -> bool:
+        """Its connections close a moment before the process is seen to have ended."""
+        assert self._process
+        with anyio.move_on_after(1):
+            await self._process.wait()
+        return self._process.returncode is not None
+
+    async def failure(self) -> Fatal:
+        """Clear up after a server that has died, and say why it did."""
+        lines = (self.folder / "log").read_text(errors="replace").splitlines()
+        said = next((line for line in lines if " E " in line[:20]), lines[-1] if lines else "")
+        await self.aclose()
+        cause = one_line(said.partition(" E ")[2] or said, 300) or "it gave no reason, so it may have run out of memory"
+        message = f"The embedded engine stopped on {self._weights.path}: {cause}. Try another model with --model."
+        return Fatal(message, Cost())
 
     async def aclose(self) -> None:
         process, self._process = self._process, None
-        if process is None:
-            return
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        with anyio.CancelScope(shield=True):
-            await process.aclose()
-        self._log.close()
+        if process:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            with anyio.CancelScope(shield=True):
+                await process.aclose()
+        if self.folder.name:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
-    async def _exchange(self, options: dict[str, Any], on_text: Callable[[str], None]) -> tuple[str, dict[str, Any]]:
-        process = self._process or await self._start()
-        assert process.stdin and process.stdout
-        await process.stdin.send(json.dumps(options, ensure_ascii=False).encode(errors="replace") + b"\n")
-        lines = BufferedByteReceiveStream(process.stdout)
-        text = ""
-        while "text" in (answer := json.loads(await lines.receive_until(b"\n", sys.maxsize))):
-            text += answer["text"]
-            on_text(answer["text"])
-        return text, answer
 
-    async def _start(self) -> Process:
-        threads = os.environ.get("RAYON_NUM_THREADS", self._threads)
-        settings = {
-            "RAYON_NUM_THREADS": threads,
-            "CANDLE_NUM_THREADS": threads,
-            "RUST_LOG": "error",
-            "HF_HUB_OFFLINE": "1",
-        }
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        self._process = await anyio.open_process(
-            [sys.executable, "-P", "-Xutf8", WORKER, self._path, str(self._window)],
-            stderr=self._log,
-            env=os.environ | settings,
-            start_new_session=True,  # Ctrl-C is for Crew to handle
-        )
-        return self._process
-
-    async def _post_mortem(self) -> Fatal:
-        self._log.seek(0)
-        said = self._log.read().decode(errors="replace").rpartition("Error: ")[2]
-        await self.aclose()
-        cause = one_line(said, 300) or "it gave no reason, so it may have run out of memory"
-        return Fatal(f"The embedded engine stopped on {self._path}: {cause}. Try another model with --model.", Cost())
+def threads() -> int:
+    """The physical cores that this process may use. One thread more than that slows all of them."""
+    for name in ("CREW_THREADS", "RAYON_NUM_THREADS"):
+        if (given := os.environ.get(name, "").strip()).isdecimal() and int(given):
+            return int(given)
+    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    if sys.platform == "linux":
+        limits.append(len(os.sched_getaffinity(0)))
+        with contextlib.suppress(OSError, ValueError):  # only a container with a limit has a number here
+            quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+            limits.append(math.ceil(quota / period))
+    return min(limits)
