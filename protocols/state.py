@@ -127,6 +127,7 @@ class State:
                 # A reply with no command is a nameless call: what it means depends on the kind of conversation.
                 thread.pending = list(event.calls) or [Call("", "", {"text": event.text})]
                 thread.steps += 1
+                thread.remark = event.text.strip() or thread.remark
                 self.mail.mark_answered(thread)
                 self._set_activity(thread, "running")
             case ev.CommandStarted():
@@ -245,7 +246,7 @@ class State:
 
     def _close(self, thread: Thread, outcome: Outcome) -> None:
         thread.outcome = outcome
-        thread.pending, thread.effects, thread.started, thread.seen = [], [], False, {}
+        thread.pending, thread.effects, thread.started, thread.seen, thread.remark = [], [], False, {}, ""
         self._set_activity(thread, "idle")
         if parent := self.threads.get(thread.parent):
             self._set_activity(parent, "running")

@@ -60,6 +60,7 @@ class Thread:
     unanswered: list[Message] = field(default_factory=list)  # from a person, and read since the last reply
     seen: dict[str, str] = field(default_factory=dict)
     instructed: set[str] = field(default_factory=set)  # the subfolders whose AGENTS.md it has been given
+    remark: str = ""  # the last thing that it said beside its commands
     steps: int = 0
     setbacks: int = 0
     resting: bool = False

@@ -10,7 +10,7 @@ import msgspec
 from crew.briefing.evidence import evidence
 from crew.briefing.files import Files
 from crew.briefing.project import baseline_result, workspace_facts
-from crew.briefing.situation import situation
+from crew.briefing.situation import WHOLE_GOAL, situation
 from crew.briefing.system import system_prompt
 from crew.learning.feedback import lessons_of
 from memory.lessons import Lessons
@@ -96,9 +96,12 @@ class Briefer:
             "Workspace": workspace_facts(self._run.team, state.git),
             "Files in the workspace": self._listing(),
             "Notes from memory": notes,
-            "Files that you need not read again": files,
             "Check": self._checks(task.check, _SHORT_BASELINE if short else _MOST_BASELINE, short),
+            "Files that you need not read again": files,
         }
+        if short:  # a small model acts on what it read last
+            for heading in ("Goal", "Your task"):
+                sections[heading] = sections.pop(heading)
         return _sections(sections), seen
 
     async def review(self, author: Thread, critic: Agent, summary: str) -> str:
@@ -140,7 +143,7 @@ class Briefer:
         template = task.template and self._files.text(template_path(task.template))
         return {
             "Goal": self._state.started.goal,
-            heading: task.description,
+            heading: "" if task.description == WHOLE_GOAL else task.description,
             _LESSONS: self._lessons(reader.name, task.description, about=task.agent),
             "The user has also said": "\n".join(f"- {m.text}" for m in said if m.text not in task.description),
             **self._files.instructions(self._room(reader) // 4),

@@ -9,7 +9,7 @@ from protocols.state import State
 from protocols.threads import Thread
 from protocols.transcript import Transcript
 
-_POINTER_WORDS = 3  # a task that is this short, such as "Reach the goal.", only points at the goal
+WHOLE_GOAL = "Reach the goal."  # the description of a task that is the whole goal, as in the `solo` team
 
 
 def situation(
@@ -44,4 +44,4 @@ def _job(state: State, thread: Thread, transcript: Transcript) -> str:
     if thread.kind == "answer":
         return transcript.brief
     goal, task = state.started.goal, thread.task.description if thread.task else ""
-    return goal if task == goal or len(task.split()) <= _POINTER_WORDS else f"{goal}\n{task}"
+    return goal if task in ("", goal, WHOLE_GOAL) else f"{goal}\n{task}"

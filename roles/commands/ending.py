@@ -22,6 +22,7 @@ async def task_complete(desk: Desk, summary: str = "") -> Result:
         summary: What you did and found. It is all that the team and the user hear from you.
     """
     thread = await desk.thread()
+    summary = summary or thread.remark
     if thread.kind != "task" or not (fault := await find_fault(desk, thread, summary)):
         return Result("Done.", outcome=Outcome(True, summary))
     if (tries_left := MAX_SETBACKS - thread.setbacks - 1) <= 0:

@@ -32,6 +32,8 @@ async def write_file(desk: Desk, path: str, text: str) -> str:
         return file.encode(text)
 
     await desk.workspace.update(path, write)
+    if text and text == before:
+        return f"{path} held that very text already, so nothing has changed."
     return f"Wrote {path}.{await _syntax_note(_BROKEN, path, before, text)}"
 
 

@@ -39,14 +39,16 @@ _JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separ
 _ENFORCEABLE = ("type", "enum", "const", "required", "minimum", "maximum", "minItems", "maxItems")
 
 
-def grammar_for(tools: tuple[Tool, ...]) -> str:
-    commands = "\n  | ".join(" ".join([json.dumps(f" {tool.name}"), *_argument_rules(tool)]) for tool in tools)
-    return f'start: "Thought:" THOUGHT GAP "Command:" command GAP?\ncommand: {commands}{_TERMINALS}'
+def grammar_for(tools: tuple[Tool, ...], terse: bool = False) -> str:
+    """A terse reply has no thought and no optional arguments."""
+    commands = "\n  | ".join(" ".join([json.dumps(f" {tool.name}"), *_argument_rules(tool, terse)]) for tool in tools)
+    thought = "" if terse else '"Thought:" THOUGHT GAP '
+    return f'start: {thought}"Command:" command GAP?\ncommand: {commands}{_TERMINALS}'
 
 
 def read_reply(reply: str, tools: tuple[Tool, ...]) -> tuple[str, str, dict[str, Any]]:
     """The thought, the command's name and its arguments. Raises `ValueError` for a reply in another form."""
-    start = re.match(r"Thought: (.*)\n+Command: (\S+)", reply)
+    start = re.match(r"\s*(?:Thought: (.*)\n+)?Command: (\S+)", reply)
     tool = next((tool for tool in tools if start and tool.name == start[2]), None)
     if not start or not tool:
         raise ValueError("no command")
@@ -61,7 +63,7 @@ def read_reply(reply: str, tools: tuple[Tool, ...]) -> tuple[str, str, dict[str,
             else:
                 arguments[name] = _unquoted(value["line"]) if _is_text(schema) else json.loads(value["line"])
             position = value.end()
-    return start[1].strip(), tool.name, arguments
+    return (start[1] or "").strip(), tool.name, arguments
 
 
 def write_reply(thought: str, call: Call) -> str:
@@ -82,7 +84,7 @@ def _parameters(tool: Tool) -> dict[str, Schema]:
     return dict(tool.parameters.get("properties", {}))
 
 
-def _argument_rules(tool: Tool) -> Iterator[str]:
+def _argument_rules(tool: Tool, terse: bool) -> Iterator[str]:
     for name, schema in _parameters(tool).items():
         if name in tool.blocks:
             value = "BLOCK"
@@ -93,7 +95,10 @@ def _argument_rules(tool: Tool) -> Iterator[str]:
         else:
             value = "(TEXT | BLOCK)"
         rule = f"GAP {json.dumps(f'{name}:')} {value}"
-        yield rule if name in tool.parameters.get("required", ()) else f"({rule})?"
+        if name in tool.parameters.get("required", ()):
+            yield rule
+        elif not terse:
+            yield f"({rule})?"
 
 
 def _is_text(schema: Schema) -> bool:

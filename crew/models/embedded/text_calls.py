@@ -28,12 +28,22 @@ def generation(request: Request) -> Generation:
         return Completion(thought, calls=(make_call(name, arguments),), extra={_WRITTEN: reply})
 
     failed = any(isinstance(turn, ToolResult) and not turn.ok for turn in request.turns)
-    return Generation(plain, RETRY_TEMPERATURE if failed else TEMPERATURE, grammar_for(tools), read)
+    grammar = grammar_for(tools, terse=_has_just_written(request))
+    return Generation(plain, RETRY_TEMPERATURE if failed else TEMPERATURE, grammar, read)
+
+
+def _has_just_written(request: Request) -> bool:
+    """Then there is nothing new to think about, and a small model would spend many seconds on repeating itself."""
+    writers = {tool.name for tool in request.tools if tool.blocks}
+    match request.turns:
+        case [*_, Replied(calls=[call]), ToolResult(ok=True)]:
+            return call.name in writers
+    return False
 
 
 def _manual(tools: tuple[Tool, ...]) -> str:
     listing = "\n".join(f"- {tool.name}({_signature(tool.parameters)}): {tool.description}" for tool in tools)
-    return f"Reply with a short thought and one of these commands:\n{listing}"
+    return f"Reply with a thought of one sentence and one of these commands:\n{listing}"
 
 
 def _signature(schema: dict[str, Any]) -> str:
