@@ -11,7 +11,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from protocols.events import TaskEnded, ThreadOpened
+from crew.protocols.events import TaskEnded, ThreadOpened
 from tests.support.cluster import Cluster
 from tests.support.model_server import ModelServer, call
 from tests.support.teams import DONE, Project, task

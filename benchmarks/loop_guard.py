@@ -4,8 +4,8 @@ import time
 import tracemalloc
 from collections.abc import Callable
 
-from protocols.records import Step
-from roles.loop_guard import LoopGuard
+from crew.protocols.records import Step
+from crew.roles.supervision.loop_guard import LoopGuard
 
 STEPS = 2000
 

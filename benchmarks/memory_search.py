@@ -14,8 +14,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from memory.embedder import DEFAULT_EMBEDDER, LocalEmbedder
-from memory.notes import Memory
+from crew.memory.notes.embedder import DEFAULT_EMBEDDER, LocalEmbedder
+from crew.memory.notes.memory import Memory
 
 COMMON = ["the", "of", "and", "task", "test", "file", "code", "error", "build", "user", "data", "server", "report"]
 WORDS = COMMON + [f"w{number}" for number in range(30_000)]

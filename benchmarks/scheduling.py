@@ -3,12 +3,12 @@
 import random
 import time
 
-from crew.scheduler import Scheduler
-from protocols.events import AgentJoined, Event, Planned, TaskEnded, ThreadOpened
-from protocols.planning import resolve_plan
-from protocols.state import State
-from protocols.tasks import TaskSpec
-from roles.catalog import make_agent
+from crew.protocols.events import AgentJoined, Event, Planned, TaskEnded, ThreadOpened
+from crew.protocols.planning import resolve_plan
+from crew.protocols.state import State
+from crew.protocols.tasks import TaskSpec
+from crew.roles.catalog import make_agent
+from crew.runtime.scheduler import Scheduler
 
 
 def seconds_for(size: int) -> float:

@@ -24,11 +24,11 @@ from pathlib import Path
 
 import psutil
 
-from memory.journal import row
-from memory.locks import try_lock
-from memory.runs import RunFolder, new_run
-from protocols import events as ev
-from protocols.records import Agent, Budget, Call, Cost, Task
+from crew.memory.journal.runs import RunFolder, new_run
+from crew.memory.journal.store import row
+from crew.memory.locks import try_lock
+from crew.protocols import events as ev
+from crew.protocols.records import Agent, Budget, Call, Cost, Task
 
 AGENTS = 580
 EVENTS_A_SECOND = 1000

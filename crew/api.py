@@ -8,12 +8,12 @@ from pathlib import Path
 
 import anyio
 
-from crew.launch import start
-from crew.result import Result
+from crew.launch.launcher import start
+from crew.protocols.events import Alert, Asked, Event
+from crew.protocols.result import Result
+from crew.protocols.state import State
 from crew.teamfile.load import load_setup
 from crew.teamfile.setup import Setup
-from protocols.events import Alert, Asked, Event
-from protocols.state import State
 
 _log = logging.getLogger("crew")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 
 def open_store(path: Path, what: str, version: int, schema: str) -> sqlite3.Connection:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from memory.database import explained, open_store
-from memory.keywords import telling_terms
-from protocols.errors import CrewError
-from protocols.records import ALL
+from crew.memory.database import explained, open_store
+from crew.memory.notes.keywords import telling_terms
+from crew.protocols.errors import CrewError
+from crew.protocols.records import ALL
 
 FORMAT = 1
 ALLOWANCE = 3000  # bytes in a brief: about 1,000 tokens

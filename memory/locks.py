@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from memory.database import explained
+from crew.memory.database import explained
 
 
 def try_lock(path: Path) -> sqlite3.Connection | None:

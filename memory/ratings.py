@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from memory.database import explained, open_store
-from memory.runs import RunFolder
+from crew.memory.database import explained, open_store
+from crew.memory.journal.runs import RunFolder
 
 FORMAT = 1
 _FILE = "ratings.db"

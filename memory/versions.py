@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from memory.database import explained, open_store
+from crew.memory.database import explained, open_store
 
 KEEP_LIMIT = 25_000_000  # bytes; a larger file is noted, but not kept
 UNKEPT = "unkept"  # starts the version of such a file

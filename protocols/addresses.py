@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from protocols.records import ALL
-from protocols.text import plain_name, suggest
+from crew.protocols.records import ALL
+from crew.protocols.text import plain_name, suggest
 
 
 def find_address(given: str, agents: Collection[str], tasks: Collection[str]) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from protocols import events as ev
-from protocols.records import Awaited
+from crew.protocols import events as ev
+from crew.protocols.records import Awaited
 
 # Only these can end a wait, so the far more common events of a conversation wake nobody.
 _NEWS = (ev.Posted, ev.Planned, ev.TaskEnded, ev.ThreadClosed)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from protocols.events import CommandFinished, Replied
-from protocols.records import Call, Cost, Record, ThreadKind
-from protocols.threads import TaskState
+from crew.protocols.events import CommandFinished, Replied
+from crew.protocols.records import Call, Cost, Record, ThreadKind
+from crew.protocols.threads import TaskState
 
 
 class ToolResult(Record, frozen=True):

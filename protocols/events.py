@@ -7,18 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from protocols.records import (
-    Agent,
-    Awaited,
-    Budget,
-    Call,
-    Cost,
-    Outcome,
-    RunStatus,
-    Task,
-    TaskStatus,
-    ThreadKind,
-)
+from crew.protocols.records import Agent, Awaited, Budget, Call, Cost, Outcome, RunStatus, Task, TaskStatus, ThreadKind
 
 
 def _snake_case(name: str) -> str:

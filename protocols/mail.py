@@ -7,9 +7,9 @@ in the journal.
 
 from collections import defaultdict
 
-from protocols.events import Message
-from protocols.records import ALL, HUMAN
-from protocols.threads import Thread
+from crew.protocols.events import Message
+from crew.protocols.records import ALL, HUMAN
+from crew.protocols.threads import Thread
 
 
 class Mail:

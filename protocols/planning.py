@@ -11,11 +11,11 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from protocols.errors import CommandError
-from protocols.records import ALL, HUMAN, Agent, Task
-from protocols.tasks import TaskSpec
-from protocols.text import plain_name, suggest
-from protocols.threads import TaskState
+from crew.protocols.errors import CommandError
+from crew.protocols.records import ALL, HUMAN, Agent, Task
+from crew.protocols.tasks import TaskSpec
+from crew.protocols.text import plain_name, suggest
+from crew.protocols.threads import TaskState
 
 MAX_TASKS = 20_000
 MAX_ID_LENGTH = 80

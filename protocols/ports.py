@@ -1,14 +1,15 @@
 """How an agent reaches the world."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Literal, Protocol
 
-from protocols.events import Event, FileChanged
-from protocols.records import Agent, Awaited, Call, Outcome, Record, Result, Task, WebAccess
-from protocols.state import State
-from protocols.threads import Thread
+from crew.protocols.events import Event, FileChanged
+from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Record, Result, Task, WebAccess
+from crew.protocols.spending import Reservation
+from crew.protocols.state import State
+from crew.protocols.threads import Thread
 
 
 class Execution(Record, frozen=True):
@@ -50,7 +51,7 @@ class Workspace(Protocol):
         """Record what a block changes by other means, and put protected files back afterwards."""
 
 
-class Desk(Protocol):
+class AgentContext(Protocol):
     """All that the agent loop needs. On a cluster, this alone crosses the network."""
 
     @property
@@ -72,7 +73,7 @@ class Desk(Protocol):
         """Read the inbox, ask the model and record its reply. Ends the conversation instead if it must not go on."""
 
     async def forward(self, call: Call) -> Result:
-        """Run a command that needs the `Office`."""
+        """Run a command that needs the `TeamContext`."""
 
     async def ask_person(self, kind: Literal["approval", "question"], text: str) -> str: ...
 
@@ -85,12 +86,12 @@ class Desk(Protocol):
     async def conclude(self, result: Result) -> None:
         """Record the current call's result. Its outcome ends the conversation, unless a person's message is unread."""
 
-    def interruptible(self) -> AbstractAsyncContextManager[None]:
+    def interruptible(self) -> AbstractContextManager[None]:
         """A block that an interrupting message cuts short."""
 
 
-class Office(Desk, Protocol):
-    """A desk in the process that owns the run, with the whole team in reach."""
+class TeamContext(AgentContext, Protocol):
+    """What commands such as `plan` and `ask` need: the whole team. It exists only in the run's own process."""
 
     @property
     def state(self) -> State: ...
@@ -103,6 +104,13 @@ class Office(Desk, Protocol):
 
     @property
     def web(self) -> WebAccess: ...
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """HTTP headers that name the run, the agent and the task."""
+
+    def paid_call(self, model: str, worst: Cost) -> AbstractAsyncContextManager[Reservation]:
+        """Reserve the most that a call can cost before the block makes it. The block sets the real `cost`."""
 
     def note(self, event: Event) -> None:
         """Record an event without waiting for the disk."""

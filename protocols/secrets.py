@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from protocols.events import Event
+from crew.protocols.events import Event
 
 E = TypeVar("E", bound=Event)
 MASK = "[secret]"

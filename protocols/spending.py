@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from protocols.records import Cost
+from crew.protocols.records import Cost
 
 
 @dataclass(slots=True)
@@ -59,3 +59,13 @@ class Accounts:
         """Nobody will learn what the calls in flight cost."""
         for call in list(self.in_flight):
             self.settle(call, None)
+
+
+@dataclass(slots=True)
+class Reservation:
+    """Money set aside for one paid call. `cost` is None from when the call is sent until its real cost is known."""
+
+    call: int | None = None
+    waited: bool = False
+    cost: Cost | None = Cost()  # noqa: RUF009 - frozen
+    error: str = ""

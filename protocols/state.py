@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from protocols import events as ev
-from protocols.mail import Mail
-from protocols.records import ALL, Agent, Awaited, Budget, Call, Outcome, RunStatus, Task
-from protocols.spending import Accounts
-from protocols.threads import Activity, TaskState, Thread
+from crew.protocols import events as ev
+from crew.protocols.mail import Mail
+from crew.protocols.records import ALL, Agent, Awaited, Budget, Call, Outcome, RunStatus, Task
+from crew.protocols.spending import Accounts
+from crew.protocols.threads import Activity, TaskState, Thread
 
 
 @dataclass(slots=True)
@@ -69,6 +69,15 @@ class State:
         while task_id:
             yield self.tasks[task_id]
             task_id = self.tasks[task_id].task.parent
+
+    def chain(self, thread: Thread) -> Iterator[Thread]:
+        """A conversation, then those that wait for it."""
+        yield thread
+        if thread.parent:
+            yield from self.chain(self.threads[thread.parent])
+
+    def outermost(self, thread: Thread) -> Thread:
+        return list(self.chain(thread))[-1]
 
     def abandon(self) -> None:
         """Whatever was in flight is over: the process has ended, or died."""

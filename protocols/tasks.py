@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from protocols.lenient import Many, Spec, Text
+from crew.protocols.lenient import Many, Spec, Text
 
 
 class TaskSpec(Spec):

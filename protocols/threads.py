@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from protocols.events import Event, Message
-from protocols.records import Awaited, Call, Outcome, Task, TaskStatus, ThreadKind
+from crew.protocols.events import Event, Message
+from crew.protocols.records import Awaited, Call, Outcome, Task, TaskStatus, ThreadKind
 
 E = TypeVar("E", bound=Event)
 Activity = Literal["thinking", "running", "waiting", "idle"]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from protocols import events as ev
-from protocols.conversation import ToolResult, Turn
-from protocols.records import HUMAN, Step
-from protocols.state import State
+from crew.protocols import events as ev
+from crew.protocols.conversation import ToolResult, Turn
+from crew.protocols.records import HUMAN, Step
+from crew.protocols.state import State
 
 
 @dataclass(slots=True)

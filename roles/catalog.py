@@ -5,24 +5,24 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from protocols.records import Agent
-from roles.commands import (
+from crew.protocols.records import Agent
+from crew.roles.command import Builtin
+from crew.roles.commands import (
     contexts,
-    data,
     ending,
-    executing,
     helpers,
-    leading,
+    messaging,
+    notes,
+    planning,
     reading,
-    remembering,
-    talking,
+    shell,
+    sql,
     templates,
     web,
     writing,
 )
-from roles.commands.base import Builtin
 
-_GROUPS = (leading, ending, talking, helpers, remembering, reading, writing, executing, templates, contexts, web, data)
+_GROUPS = (planning, ending, messaging, helpers, notes, reading, writing, shell, templates, contexts, web, sql)
 BUILTINS: dict[str, Builtin] = {command.name: command for group in _GROUPS for command in group.COMMANDS}
 
 READING = ("read_file", "list_files", "search_files")

@@ -1,24 +1,35 @@
-"""Commands that need an optional part of the installation."""
+"""The optional parts of an installation."""
 
-from collections.abc import Iterable
+import re
+import shlex
+import sys
+from importlib.util import find_spec
 
-from memory.extras import lack
-from protocols.errors import CrewError
-from protocols.records import Agent
-from roles.catalog import ROLES
-from roles.web.pages import LIBRARIES
+from crew.protocols.errors import CommandError, CrewError
 
 
-def require_extras(agents: Iterable[Agent], search_url: str = "") -> list[str]:
-    """A command that the team file names must work. One that only came with a role is worth a warning."""
-    needs = {"browse": LIBRARIES, "web_search": () if search_url else ("ddgs",)}
-    warnings = []
-    for agent in agents:
-        faults = {name: fault for name in needs if name in agent.commands and (fault := lack("web", *needs[name]))}
-        if not faults:
-            continue
-        message = f"'{agent.name}' cannot use {' or '.join(faults)}. {faults.popitem()[1]}"
-        if agent.role not in ROLES or agent.commands != ROLES[agent.role].commands:
-            raise CrewError(message)
-        warnings.append(message)
-    return warnings
+def lack(extra: str, *modules: str) -> str:
+    """How to install an extra, if one of these modules is missing. Nothing is imported."""
+    if all(map(find_spec, modules)):
+        return ""
+    from importlib.metadata import requires
+
+    # Crew is not on PyPI, so the way out names the libraries and never Crew itself.
+    wanted = [
+        line.partition(";")[0] for line in requires("crew-teams") or () if re.search(rf"extra == .{extra}\b", line)
+    ]
+    installer = (
+        [sys.executable, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]
+    )
+    return f"Crew's `{extra}` extra is not installed. To install it: {shlex.join(installer + wanted)}"
+
+
+def require(extra: str, *modules: str) -> None:
+    """For a command, whose agent is told."""
+    if fault := lack(extra, *modules):
+        raise CommandError(fault)
+
+
+def require_at_start(extra: str, *modules: str) -> None:
+    if fault := lack(extra, *modules):
+        raise CrewError(fault)

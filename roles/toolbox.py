@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from protocols.conversation import Tool
-from protocols.errors import CommandError
-from protocols.records import Agent, ThreadKind
-from protocols.text import suggest
-from roles.catalog import BUILTINS, READING, role_of
-from roles.commands.base import Builtin, Command, Need
+from crew.protocols.conversation import Tool
+from crew.protocols.errors import CommandError
+from crew.protocols.records import Agent, ThreadKind
+from crew.protocols.text import suggest
+from crew.roles.catalog import BUILTINS, READING, role_of
+from crew.roles.command import Builtin, Command, Need
 
 _ENDINGS: dict[ThreadKind, tuple[str, ...]] = {
     "lead": ("plan", "finish"),
@@ -34,6 +34,12 @@ class Toolbox:
         self._commands = BUILTINS | {command.name: command for command in extra}
         self._granted: dict[tuple[Agent, ThreadKind], dict[str, Command]] = {}
         self._tools: dict[tuple[Agent, ThreadKind, Offer], tuple[Tool, ...]] = {}
+
+    def add(self, commands: Iterable[Command]) -> None:
+        """Add a team's own commands, or replace them once their servers have been started again."""
+        self._commands |= {command.name: command for command in commands}
+        self._granted.clear()
+        self._tools.clear()
 
     def granted(self, agent: Agent, kind: ThreadKind) -> dict[str, Command]:
         """The commands that an agent may run in this kind of conversation."""

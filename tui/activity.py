@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from protocols.threads import Thread
-from tui.blocks import Block, Part, call_title
-from tui.feed import TEAM, Feed, Scope
+from crew.protocols.threads import Thread
+from crew.tui.blocks import Block, Part, call_title
+from crew.tui.feed import TEAM, Feed, Scope
 
 _AWAITED = {
     "message": "waits for a message",

@@ -11,16 +11,16 @@ from textual.binding import Binding, BindingType
 from textual.constants import DEFAULT_THEME
 from textual.screen import Screen
 
-from memory import controls
-from memory.runs import RunFolder
-from protocols.events import StopAsked
-from tui.dialogs import Choice
-from tui.feed import Feed
-from tui.help import Help
-from tui.host import Host
-from tui.picker import Picker
-from tui.screen import RunScreen
-from tui.theme import DARK, LIGHT
+from crew.memory.journal import controls
+from crew.memory.journal.runs import RunFolder
+from crew.protocols.events import StopAsked
+from crew.tui.dialogs import Choice
+from crew.tui.feed import Feed
+from crew.tui.help import Help
+from crew.tui.host import Host
+from crew.tui.picker import Picker
+from crew.tui.screen import RunScreen
+from crew.tui.theme import DARK, LIGHT
 
 _COMMANDS = {
     "answer": ("Answer", "Answer a question, or review a guarded command"),

@@ -9,11 +9,11 @@ from textual.binding import Binding, BindingType
 from textual.events import Paste
 from textual.widgets import Button, Input
 
-from protocols.events import Asked
-from protocols.text import printable
-from tui.dialogs import Dialog, buttons
-from tui.pager import Pager
-from tui.painter import fold, literal
+from crew.protocols.events import Asked
+from crew.protocols.text import printable
+from crew.tui.dialogs import Dialog, buttons
+from crew.tui.pager import Pager
+from crew.tui.painter import fold, literal
 
 # Whatever takes no room, or passes for a space.
 _INVISIBLE = r"((?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])"

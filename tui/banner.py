@@ -4,9 +4,9 @@ from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
-from protocols.state import State
-from protocols.text import one_line
-from tui.painter import painter_of
+from crew.protocols.state import State
+from crew.protocols.text import one_line
+from crew.tui.painter import painter_of
 
 
 class Banner(Widget):

@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 from rich.text import Text
 
-from protocols import events as ev
-from protocols.records import HUMAN, Call, Task
-from protocols.text import one_line
-from protocols.threads import Thread
-from tui.diffs import diff_body, diff_counts
-from tui.feed import Feed
-from tui.theme import TASK_MARKS
+from crew.protocols import events as ev
+from crew.protocols.records import HUMAN, Call, Task
+from crew.protocols.text import one_line
+from crew.protocols.threads import Thread
+from crew.tui.diffs import diff_body, diff_counts
+from crew.tui.feed import Feed
+from crew.tui.theme import TASK_MARKS
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path", "query", "url", "question")
 _OPENINGS = {

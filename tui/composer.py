@@ -7,10 +7,10 @@ from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
 
-from protocols.records import ALL
-from protocols.text import one_line, printable
-from tui.borders import label
-from tui.feed import TEAM, Feed
+from crew.protocols.records import ALL
+from crew.protocols.text import one_line, printable
+from crew.tui.borders import label
+from crew.tui.feed import TEAM, Feed
 
 _HALF_TYPED = re.compile(r"@\S*")
 

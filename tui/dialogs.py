@@ -12,10 +12,10 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label
 
-from protocols.records import Budget
-from protocols.state import State
-from protocols.text import one_line
-from tui.figures import dollars
+from crew.protocols.records import Budget
+from crew.protocols.state import State
+from crew.protocols.text import one_line
+from crew.tui.figures import dollars
 
 T = TypeVar("T")
 

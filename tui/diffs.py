@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from tui.painter import Painter, literal
+from crew.tui.painter import Painter, literal
 
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _LOOKS = {"+": ("added", "good"), "-": ("removed", "bad"), " ": ("", "")}

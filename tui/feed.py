@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from memory.diffs import diff_file
-from memory.journal import Draft
-from memory.runs import RunFolder
-from memory.versions import Versions
-from protocols import events as ev
-from protocols.errors import CrewError
-from protocols.records import ALL, HUMAN
-from protocols.state import State
-from protocols.threads import TaskState, Thread
+from crew.memory.journal.runs import RunFolder
+from crew.memory.journal.store import Draft
+from crew.memory.versions import Versions
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.records import ALL, HUMAN
+from crew.protocols.state import State
+from crew.protocols.threads import TaskState, Thread
+from crew.workspace.diffs import diff_file
 
 _BOOKKEEPING = {
     ev.CallStarted, ev.CommandStarted, ev.MessagesRead, ev.Waiting, ev.LinksSeen, ev.StopAsked, ev.CancelAsked,

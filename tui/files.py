@@ -6,13 +6,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from protocols.text import one_line
-from tui.borders import label
-from tui.diffs import diff_body, diff_counts, diff_lines
-from tui.feed import Feed
-from tui.pager import Pager
-from tui.painter import painter_of
-from tui.rows import Rows
+from crew.protocols.text import one_line
+from crew.tui.borders import label
+from crew.tui.diffs import diff_body, diff_counts, diff_lines
+from crew.tui.feed import Feed
+from crew.tui.pager import Pager
+from crew.tui.painter import painter_of
+from crew.tui.rows import Rows
 
 
 class FileList(Rows[str]):

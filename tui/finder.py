@@ -6,7 +6,7 @@ from textual import work
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from tui.transcript import Transcript
+from crew.tui.transcript import Transcript
 
 
 class Finder(Input):

@@ -4,11 +4,11 @@ from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
-from protocols.text import one_line
-from tui.feed import Feed
-from tui.figures import clock, count, dollars
-from tui.painter import painter_of
-from tui.theme import TASK_MARKS
+from crew.protocols.text import one_line
+from crew.tui.feed import Feed
+from crew.tui.figures import clock, count, dollars
+from crew.tui.painter import painter_of
+from crew.tui.theme import TASK_MARKS
 
 
 class Title(Widget):

@@ -7,8 +7,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from tui.dialogs import Dialog
-from tui.pager import Pager
+from crew.tui.dialogs import Dialog
+from crew.tui.pager import Pager
 
 _KEYS = {
     "Speak": {

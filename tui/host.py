@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memory.lessons import Lesson
-from memory.runs import RunFolder
-from protocols.state import State
+from crew.memory.journal.runs import RunFolder
+from crew.memory.lessons import Lesson
+from crew.protocols.state import State
 
 Found = tuple[str, str]  # a note's text, and where it came from
 

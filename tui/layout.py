@@ -10,12 +10,12 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from protocols.records import HUMAN
-from protocols.text import one_line
-from tui.blocks import Block, Part
-from tui.diffs import diff_lines
-from tui.painter import Painter, literal
-from tui.theme import hue_of
+from crew.protocols.records import HUMAN
+from crew.protocols.text import one_line
+from crew.tui.blocks import Block, Part
+from crew.tui.diffs import diff_lines
+from crew.tui.painter import Painter, literal
+from crew.tui.theme import hue_of
 
 _INKS = {"prose": "", "thought": "thought", "output": "muted"}
 _FILLER = re.compile(r"^ *([-=*_]{4,})? *\n", re.MULTILINE)  # blank lines and rules

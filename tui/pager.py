@@ -7,7 +7,7 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.painter import painter_of
+from crew.tui.painter import painter_of
 
 Source = Callable[[int], Iterable[Text]]  # from a width to paragraphs; any that is wider is broken between words
 

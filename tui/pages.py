@@ -7,12 +7,12 @@ from functools import lru_cache, partial
 from rich.text import Text
 from textual.strip import Strip
 
-from protocols.threads import Thread
-from tui.activity import at_work, live_block
-from tui.blocks import Block, block_of
-from tui.feed import Feed, Scope
-from tui.layout import body, heading, ticker
-from tui.painter import Painter
+from crew.protocols.threads import Thread
+from crew.tui.activity import at_work, live_block
+from crew.tui.blocks import Block, block_of
+from crew.tui.feed import Feed, Scope
+from crew.tui.layout import body, heading, ticker
+from crew.tui.painter import Painter
 
 _KEPT = 128  # entries
 _SLICE_SECONDS = 0.01

@@ -19,8 +19,8 @@ from textual.app import App
 from textual.strip import Strip
 from textual.theme import Theme
 
-from protocols.text import printable
-from tui.theme import styles_of
+from crew.protocols.text import printable
+from crew.tui.theme import styles_of
 
 _MAX_MARKDOWN = 20_000  # characters; more would hold up the keys, and is shown as it was written
 _MARKDOWN_SIGNS = re.compile(r"[*_`#|>~\[]|^\s*([-+]|\d+[.)]) ", re.MULTILINE)

@@ -6,12 +6,12 @@ from functools import cache
 from rich.text import Text
 from textual.app import ComposeResult
 
-from memory.runs import STATUS_EVENTS, RunFolder, all_runs
-from protocols.errors import CrewError
-from protocols.text import one_line
-from tui.dialogs import Dialog
-from tui.rows import Rows
-from tui.theme import TASK_MARKS
+from crew.memory.journal.runs import STATUS_EVENTS, RunFolder, all_runs
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line
+from crew.tui.dialogs import Dialog
+from crew.tui.rows import Rows
+from crew.tui.theme import TASK_MARKS
 
 
 class Runs(Rows[RunFolder]):

@@ -6,15 +6,15 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from protocols.text import one_line
-from protocols.threads import TaskState
-from tui.borders import label
-from tui.feed import Feed, Scope
-from tui.graph import NODE, Drawn, draw
-from tui.pager import Pager
-from tui.painter import literal
-from tui.roster import Tasks
-from tui.theme import TASK_MARKS, hue_of
+from crew.protocols.text import one_line
+from crew.protocols.threads import TaskState
+from crew.tui.borders import label
+from crew.tui.feed import Feed, Scope
+from crew.tui.graph import NODE, Drawn, draw
+from crew.tui.pager import Pager
+from crew.tui.painter import literal
+from crew.tui.roster import Tasks
+from crew.tui.theme import TASK_MARKS, hue_of
 
 
 class Graph(Tasks):

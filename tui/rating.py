@@ -6,10 +6,10 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Button, Input, Label
 
-from protocols.records import Task
-from protocols.text import one_line
-from tui.asking import Answer
-from tui.dialogs import Dialog, buttons
+from crew.protocols.records import Task
+from crew.protocols.text import one_line
+from crew.tui.asking import Answer
+from crew.tui.dialogs import Dialog, buttons
 
 
 class Verdict(NamedTuple):

@@ -9,12 +9,12 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widgets import Input
 
-from protocols.errors import CrewError
-from protocols.text import one_line
-from tui.feed import Feed
-from tui.host import Found, Host
-from tui.pager import Pager
-from tui.painter import literal
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line
+from crew.tui.feed import Feed
+from crew.tui.host import Found, Host
+from crew.tui.pager import Pager
+from crew.tui.painter import literal
 
 
 class Recall(Container):

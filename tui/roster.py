@@ -8,15 +8,15 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from protocols.spending import Spend
-from protocols.text import one_line
-from protocols.threads import Thread
-from tui.activity import doing
-from tui.borders import label
-from tui.feed import TEAM, Feed, Scope
-from tui.figures import count, dollars
-from tui.rows import Rows
-from tui.theme import TASK_MARKS, hue_of
+from crew.protocols.spending import Spend
+from crew.protocols.text import one_line
+from crew.protocols.threads import Thread
+from crew.tui.activity import doing
+from crew.tui.borders import label
+from crew.tui.feed import TEAM, Feed, Scope
+from crew.tui.figures import count, dollars
+from crew.tui.rows import Rows
+from crew.tui.theme import TASK_MARKS, hue_of
 
 _SNUG, _ROOMY = 28, 36  # cells. Below the first, marks stand for words
 

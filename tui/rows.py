@@ -10,7 +10,7 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.painter import painter_of
+from crew.tui.painter import painter_of
 
 T = TypeVar("T")
 

@@ -10,24 +10,24 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import ContentSwitcher, Footer, Tab, Tabs
 
-from memory.controls import addressee
-from protocols.errors import CrewError
-from protocols.records import ALL
-from protocols.threads import TaskState
-from tui.asking import Question
-from tui.banner import Banner
-from tui.composer import Composer
-from tui.feed import TEAM, Feed, Scope
-from tui.files import Files
-from tui.finder import Finder
-from tui.header import Meters, Title
-from tui.host import Host
-from tui.plan import Plan
-from tui.recall import Recall
-from tui.roster import Agents, Chosen, Tasks
-from tui.rows import Rows
-from tui.steering import Steering
-from tui.transcript import Transcript
+from crew.memory.journal.controls import addressee
+from crew.protocols.errors import CrewError
+from crew.protocols.records import ALL
+from crew.protocols.threads import TaskState
+from crew.tui.asking import Question
+from crew.tui.banner import Banner
+from crew.tui.composer import Composer
+from crew.tui.feed import TEAM, Feed, Scope
+from crew.tui.files import Files
+from crew.tui.finder import Finder
+from crew.tui.header import Meters, Title
+from crew.tui.host import Host
+from crew.tui.plan import Plan
+from crew.tui.recall import Recall
+from crew.tui.roster import Agents, Chosen, Tasks
+from crew.tui.rows import Rows
+from crew.tui.steering import Steering
+from crew.tui.transcript import Transcript
 
 VIEWS = {"talk": "Talk", "plan": "Plan", "files": "Files", "memory": "Memory"}
 _PULSE_SECONDS = 0.1

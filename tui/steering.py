@@ -7,16 +7,16 @@ from anyio import to_thread
 from textual import work
 from textual.screen import Screen
 
-from memory import controls
-from protocols import events as ev
-from protocols.errors import CrewError
-from protocols.records import Task
-from protocols.text import one_line, printable
-from tui.asking import Approval, Question
-from tui.dialogs import BudgetDialog, Confirmation
-from tui.feed import Feed
-from tui.host import Host
-from tui.rating import RatingDialog
+from crew.memory.journal import controls
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.records import Task
+from crew.protocols.text import one_line, printable
+from crew.tui.asking import Approval, Question
+from crew.tui.dialogs import BudgetDialog, Confirmation
+from crew.tui.feed import Feed
+from crew.tui.host import Host
+from crew.tui.rating import RatingDialog
 
 
 class Steering(Screen[None]):

@@ -6,7 +6,7 @@ from rich.style import Style
 from textual.color import Color
 from textual.theme import Theme
 
-from protocols.records import HUMAN
+from crew.protocols.records import HUMAN
 
 DARK = Theme(
     "crew-dark", primary="#7aa2f7", secondary="#56c2c0", accent="#c49bf5", success="#7fcf8a", warning="#e8b866",

@@ -9,12 +9,12 @@ from textual.binding import Binding, BindingType
 from textual.strip import Strip
 from textual.widget import Widget
 
-from protocols.text import one_line, printable
-from tui.borders import label
-from tui.feed import TEAM, Feed, Scope
-from tui.layout import highlight
-from tui.pages import Pages
-from tui.painter import painter_of
+from crew.protocols.text import one_line, printable
+from crew.tui.borders import label
+from crew.tui.feed import TEAM, Feed, Scope
+from crew.tui.layout import highlight
+from crew.tui.pages import Pages
+from crew.tui.painter import painter_of
 
 Place = tuple[int, int]  # an entry's position, and a line of it
 

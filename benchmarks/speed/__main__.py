@@ -17,7 +17,7 @@ from aiohttp import web
 from chart import draw
 from server import Model
 
-from crew.readiness import allow_open_files
+from crew.launch.readiness import allow_open_files
 
 PEERS = {
     "bare_loop": ["openai[aiohttp]"],

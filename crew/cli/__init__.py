@@ -9,7 +9,6 @@ import typer
 
 from crew.cli import (
     changes,
-    demo,
     doctor,
     inspecting,
     lessons,
@@ -20,11 +19,12 @@ from crew.cli import (
     serving,
     steering,
     teams,
+    trying,
     watching,
 )
 from crew.cli.console import STOPPED, tell
 from crew.cli.options import flag
-from protocols.errors import CrewError, first_cause
+from crew.protocols.errors import CrewError, first_cause
 
 app = typer.Typer(
     help="Run a team of LLM agents on a goal.",
@@ -34,7 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (running.run, running.resume, watching.watch, demo.try_, demo.demo, serving.serve),
+    "Run": (running.run, running.resume, watching.watch, trying.try_, trying.demo, serving.serve),
     "Steer": (steering.say, steering.answer, steering.stop),
     "Look": (inspecting.runs, inspecting.show, inspecting.log, changes.diff, changes.undo, inspecting.audit),
     "Learn": (rating.rate, measuring.eval_, measuring.improve, rating.export),

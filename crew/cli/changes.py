@@ -6,15 +6,15 @@ from contextlib import closing
 from typer import echo
 
 from crew.cli.options import LatestRun, RunId
-from protocols.text import one_line, printable
+from crew.protocols.text import one_line, printable
 
 
 def diff(run: LatestRun = None) -> None:
     """Show what a run changed in its workspace."""
-    from crew.aftermath import caught_up
-    from memory.diffs import diff_file
-    from memory.runs import find_run
-    from memory.versions import Versions
+    from crew.launch.recovery import caught_up
+    from crew.memory.journal.runs import find_run
+    from crew.memory.versions import Versions
+    from crew.workspace.diffs import diff_file
 
     folder = find_run(run)
     with caught_up(folder) as state, closing(Versions(folder.path)) as versions:
@@ -27,10 +27,10 @@ def diff(run: LatestRun = None) -> None:
 
 def undo(run: RunId) -> None:
     """Take back what a run changed. Files that were changed since are left, and listed."""
-    from crew.aftermath import caught_up
+    from crew.launch.recovery import caught_up
+    from crew.memory.journal.runs import find_run
+    from crew.memory.versions import Versions
     from crew.workspace.undo import undo
-    from memory.runs import find_run
-    from memory.versions import Versions
 
     folder = find_run(run)
     with caught_up(folder, alone=True) as state, closing(Versions(folder.path)) as versions:

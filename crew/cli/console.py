@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
-from protocols.text import printable
+from crew.protocols.text import printable
 
 CREW = (sys.executable, "-P", "-m", "crew")  # -P: nothing is imported from the current folder
 STOPPED, INTERRUPTED = 3, 130

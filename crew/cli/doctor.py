@@ -4,12 +4,12 @@ from typer import Exit, echo
 
 from crew.cli.console import tell
 from crew.cli.options import ModelName, TeamFile, TeamName
-from protocols.text import printable
+from crew.protocols.text import printable
 
 
 def doctor(file: TeamFile = None, team: TeamName = None, model: ModelName = None) -> None:
     """Try the model, the sandbox and the embedder, and say what to fix."""
-    from crew.health import examine
+    from crew.cli.health import examine
     from crew.teamfile.load import load_setup
 
     healthy = True

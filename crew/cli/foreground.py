@@ -16,12 +16,12 @@ from crew.cli.console import INTERRUPTED, STOPPED, can_show_tui, tell
 from crew.cli.progress import Progress, question_lines
 from crew.cli.summary import print_json, summarise
 from crew.cli.terminal import show_tui
-from crew.launch import Launch
-from memory import controls
-from memory.runs import RunFolder
-from protocols.errors import first_cause
-from protocols.events import Asked
-from protocols.state import State
+from crew.launch.launcher import Launch
+from crew.memory.journal import controls
+from crew.memory.journal.runs import RunFolder
+from crew.protocols.errors import first_cause
+from crew.protocols.events import Asked
+from crew.protocols.state import State
 
 _EXIT_STATUS = {"done": 0, "failed": 1, "stopped": STOPPED, "running": STOPPED}
 

@@ -6,11 +6,11 @@ import time
 from contextlib import closing
 
 from crew.cli.console import CREW
-from memory.lessons import Lesson
-from memory.runs import RunFolder
-from protocols.errors import CrewError
-from protocols.events import RunResumed
-from protocols.state import State
+from crew.memory.journal.runs import RunFolder
+from crew.memory.lessons import Lesson
+from crew.protocols.errors import CrewError
+from crew.protocols.events import RunResumed
+from crew.protocols.state import State
 
 _PATIENCE = 5  # seconds for a process to let go of a run that has ended
 _NOTES = 30
@@ -41,7 +41,7 @@ def rate(folder: RunFolder, good: bool, task: str | None, note: str | None) -> L
 
 
 def recall(state: State, query: str) -> list[tuple[str, str]]:
-    from crew.stores import open_memory
+    from crew.runtime.stores import open_memory
     from crew.teamfile.setup import Setup
 
     with open_memory(Setup.model_validate(state.started.setup), None) as memory:

@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from crew.cli.options import Json, LatestRun, flag
-from protocols.errors import CrewError
-from protocols.text import one_line, printable
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line, printable
 
 
 def runs(
@@ -19,7 +19,7 @@ def runs(
     ] = None,
 ) -> None:
     """List the runs, or delete old ones. Workspaces are never deleted."""
-    from memory.runs import SPENDING_EVENTS, all_runs
+    from crew.memory.journal.runs import SPENDING_EVENTS, all_runs
 
     if delete or delete_older_than is not None:
         _delete_runs(delete or [], delete_older_than)
@@ -41,7 +41,7 @@ def runs(
 
 
 def _delete_runs(ids: list[str], idle_days: float | None) -> None:
-    from memory.runs import all_runs, find_run
+    from crew.memory.journal.runs import all_runs, find_run
 
     doomed = [find_run(id) for id in ids]
     if idle_days is not None:
@@ -54,7 +54,7 @@ def _delete_runs(ids: list[str], idle_days: float | None) -> None:
 def show(run: LatestRun = None, as_json: Json = False) -> None:
     """Show where a run stands."""
     from crew.cli.summary import print_json, summarise
-    from memory.runs import find_run
+    from crew.memory.journal.runs import find_run
 
     state = find_run(run).state()
     if as_json:
@@ -72,8 +72,8 @@ def log(
     import msgspec
 
     from crew.cli.progress import Progress
-    from memory.runs import find_run
-    from protocols.state import State
+    from crew.memory.journal.runs import find_run
+    from crew.protocols.state import State
 
     state, progress = State(), Progress(lambda text: echo(printable(text)))
     for entry in find_run(run).follow():
@@ -92,7 +92,7 @@ def log(
 
 def audit(traces: Annotated[Path, Argument(help="JSON Lines, each with an id, a goal and steps.")]) -> None:
     """Run the loop guard on recorded traces."""
-    from crew.audit import audit
+    from crew.cli.audit import audit
 
     for row in audit(traces):
         echo(json.dumps(row))

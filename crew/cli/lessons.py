@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer, echo
 
 from crew.cli.options import TeamFile, TeamName
-from protocols.records import ALL
-from protocols.text import one_line, plain_name, printable
+from crew.protocols.records import ALL
+from crew.protocols.text import one_line, plain_name, printable
 
 if TYPE_CHECKING:
+    from crew.memory.lessons import Lesson
     from crew.teamfile.setup import Setup
-    from memory.lessons import Lesson
 
 app = Typer(help="List, add, edit and forget what you have taught a team.", no_args_is_help=True)
 
@@ -20,7 +20,7 @@ app = Typer(help="List, add, edit and forget what you have taught a team.", no_a
 @app.command("list")
 def list_(file: TeamFile = None, team: TeamName = None) -> None:
     """List the lessons, newest first."""
-    from crew.learning.feedback import lessons_of
+    from crew.runtime.stores import lessons_of
 
     found = lessons_of(setup := _setup(file, team)).newest_first()
     for lesson in found:
@@ -58,7 +58,7 @@ def forget(
     team: TeamName = None,
 ) -> None:
     """Delete lessons."""
-    from crew.learning.feedback import lessons_of
+    from crew.runtime.stores import lessons_of
 
     lessons_of(_setup(file, team)).forget(ids)
     echo(f"Forgot {len(set(ids))} lesson(s).")

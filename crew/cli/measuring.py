@@ -9,8 +9,8 @@ from typer import Argument, Exit, Option, confirm, echo
 
 from crew.cli.console import INTERRUPTED, STOPPED, can_ask, tell
 from crew.cli.options import Json, ModelName, TeamFile, TeamName, flag
-from protocols.errors import CrewError, Halt
-from protocols.text import printable
+from crew.protocols.errors import CrewError, Halt
+from crew.protocols.text import printable
 
 Cases = Annotated[str, Argument(metavar="CASES", help="A YAML file of cases, or `starter` for those that Crew ships.")]
 Only = Annotated[str | None, Option(metavar="GLOB", help="Only the cases with such a name.")]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer, echo
 
 from crew.cli.options import TeamFile, TeamName
-from protocols.errors import CommandError, CrewError
-from protocols.text import one_line
+from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.text import one_line
 
 if TYPE_CHECKING:
-    from memory.notes import Hit, Memory, Note
+    from crew.memory.notes.memory import Hit, Memory, Note
 
 app = Typer(help="Add to, search and prune a team's memory.", no_args_is_help=True)
 Store = Annotated[str | None, Option(help="A store's name, instead of the team's own.")]
@@ -25,7 +25,7 @@ def add(
     store: Store = None,
 ) -> None:
     """Add texts, files or folders. Long ones are split into notes."""
-    from memory.splitting import split_notes
+    from crew.memory.notes.splitting import split_notes
 
     with _open(file, team, store) as memory:
         ids = {id for source, text in _texts(items) for id in memory.add(split_notes(text), source)}
@@ -67,7 +67,7 @@ def forget(
 
 
 def _open(file: Path | None, team: str | None, store: str | None) -> "Memory":
-    from crew.stores import open_memory
+    from crew.runtime.stores import open_memory
     from crew.teamfile.load import load_setup
 
     return open_memory(load_setup(file, team), store)
@@ -80,7 +80,7 @@ def _line(note: "Note | Hit") -> str:
 
 def _texts(items: list[str]) -> Iterator[tuple[str, str]]:
     """Each text with its source. In a folder, what is hidden, ignored by git or unreadable is passed over."""
-    from crew.stores import files_under, read_text
+    from crew.runtime.stores import files_under, read_text
 
     for item in items:
         try:

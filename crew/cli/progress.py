@@ -3,10 +3,10 @@
 import shutil
 from collections.abc import Callable
 
-from protocols import events as ev
-from protocols.records import Call
-from protocols.state import State
-from protocols.text import clip, one_line
+from crew.protocols import events as ev
+from crew.protocols.records import Call
+from crew.protocols.state import State
+from crew.protocols.text import clip, one_line
 
 _LONG = 1000  # characters, for a line that must be read whole
 # Their own events say what these did.

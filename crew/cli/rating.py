@@ -29,7 +29,7 @@ def rate(
 ) -> None:
     """Rate a run or a task. A note becomes a lesson for later runs."""
     from crew.learning import feedback
-    from memory.runs import find_run
+    from crew.memory.journal.runs import find_run
 
     lesson = feedback.rate(find_run(run), verdict is Verdict.good, task, note)
     subject = f"task {task} of run {run}" if task else f"run {run}"

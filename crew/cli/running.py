@@ -20,7 +20,7 @@ from crew.cli.options import (
     Usd,
     flag,
 )
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 if TYPE_CHECKING:
     from crew.teamfile.setup import Setup
@@ -49,7 +49,7 @@ def run(
 ) -> None:
     """Run a team on a goal."""
     from crew.cli.foreground import attend
-    from crew.launch import start
+    from crew.launch.launcher import start
     from crew.teamfile.load import load_setup
 
     if wrong := [pair for pair in inputs or () if "=" not in pair]:
@@ -92,12 +92,13 @@ def resume(
     json: Json = False,
 ) -> None:
     """Go on after a crash, a stop or a spent budget, or with a new message after the end."""
-    from crew import demo, launch
+    from crew.cli import demo
     from crew.cli.foreground import attend, leave
-    from memory.runs import find_run
+    from crew.launch import launcher
+    from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
-    if resumed := demo.resume(folder, lambda: launch.resume(folder, tell, usd, tokens, minutes, engine, scheduler)):
+    if resumed := demo.resume(folder, lambda: launcher.resume(folder, tell, usd, tokens, minutes, engine, scheduler)):
         attend(resumed, json, no_tui)
     tell(f"This run has ended. To give it more to do, first write to it: crew say {run} all TEXT")
     leave(folder.state(), json)

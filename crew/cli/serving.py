@@ -25,9 +25,9 @@ def serve(
     """Take goals over HTTP and from Slack. Clients need the token in $CREW_TOKEN."""
     import anyio
 
-    from crew.engines import choose_engine
+    from crew.cluster import choose_engine
+    from crew.roles.extras import require_at_start
     from crew.teamfile.load import load_file
-    from memory.extras import require_at_start
 
     require_at_start("serve", "fastapi", "uvicorn")
     if slack:

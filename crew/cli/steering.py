@@ -16,8 +16,8 @@ def say(
     remember: Annotated[bool, flag("--remember", "Also keep it as a lesson for later runs.")] = False,
 ) -> None:
     """Send a message to an agent."""
-    from memory import controls
-    from memory.runs import find_run
+    from crew.memory.journal import controls
+    from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
     if remember:  # first, so that a text too long for a lesson is not sent either
@@ -34,8 +34,8 @@ def answer(
     text: Annotated[str, Argument(help="`yes` approves; anything else refuses, with that reason.")],
 ) -> None:
     """Answer an agent's question, or approve or refuse its command."""
-    from memory import controls
-    from memory.runs import find_run
+    from crew.memory.journal import controls
+    from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
     controls.answer(folder, id, text)
@@ -44,8 +44,8 @@ def answer(
 
 def stop(run: RunId) -> None:
     """Stop a live run, so that it can be resumed."""
-    from memory import controls
-    from memory.runs import find_run
+    from crew.memory.journal import controls
+    from crew.memory.journal.runs import find_run
 
     if not (folder := find_run(run)).live:
         echo(f"Run {run} is not running.", err=True)

@@ -10,10 +10,10 @@ import time
 import msgspec
 
 from crew.cli.progress import question_lines
-from crew.result import result_of
-from protocols.state import FileHistory, State
-from protocols.text import clip, one_line, printable
-from protocols.threads import TaskState
+from crew.protocols.result import result_of
+from crew.protocols.state import FileHistory, State
+from crew.protocols.text import clip, one_line, printable
+from crew.protocols.threads import TaskState
 
 _MOST = 20
 _MARKS = {"done": "✓", "failed": "✗", "cancelled": "-", "running": "…", "pending": " "}

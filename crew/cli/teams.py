@@ -8,8 +8,8 @@ import typer
 
 from crew.cli.console import tell
 from crew.cli.options import TeamFile, flag
-from protocols.errors import CrewError
-from protocols.text import printable
+from crew.protocols.errors import CrewError
+from crew.protocols.text import printable
 
 if TYPE_CHECKING:
     from crew.teamfile.setup import Setup

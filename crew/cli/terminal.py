@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import anyio
 
 from crew.cli.console import CREW
-from memory.runs import RunFolder
+from crew.memory.journal.runs import RunFolder
 
 # Ordinary keys, no mouse or paste reports, the main screen, a cursor.
 _RESET = b"\x1b[<u\x1b[?1000l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[?1049l\x1b[?7h\x1b[?25h"

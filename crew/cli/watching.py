@@ -8,15 +8,15 @@ from typer import Option, echo
 
 from crew.cli.console import STOPPED, can_show_tui
 from crew.cli.options import LatestRun
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 if TYPE_CHECKING:
-    from memory.runs import RunFolder
+    from crew.memory.journal.runs import RunFolder
 
 
 def watch(run: LatestRun = None, owned: Annotated[bool, Option("--owned", hidden=True)] = False) -> None:
     """Watch a live or past run, and speak to its agents."""
-    from memory.runs import find_run
+    from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
     if not can_show_tui():
@@ -34,9 +34,9 @@ def _show(folder: "RunFolder", owned: bool) -> None:
 
     gc.disable()  # all that loads now is kept, so collecting would only slow the start
     from crew.cli.hosting import rate, recall, resume_detached
-    from tui.app import CrewApp
-    from tui.feed import Feed
-    from tui.host import Host
+    from crew.tui.app import CrewApp
+    from crew.tui.feed import Feed
+    from crew.tui.host import Host
 
     parent = os.getppid()
     app = CrewApp(Feed(folder), Host(resume_detached, recall, rate), owned)

@@ -5,9 +5,9 @@ import re
 import anyio
 
 from crew.learning.bench import Bench
+from crew.protocols.tasks import TaskSpec
 from crew.teamfile.schema import AgentSpec, TeamSpec
 from crew.teamfile.setup import Setup
-from protocols.tasks import TaskSpec
 
 _PROMPT = "You write the text that you are asked for. Hand in that text itself, whole and alone, as your summary."
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)

@@ -4,34 +4,32 @@ import hashlib
 import json
 import secrets
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
-from crew.coordinator import Coordinator
-from crew.environment import Environment
-from crew.equipment import preflight
-from crew.launch import first_events, fixed_tasks
-from crew.learning.feedback import lessons_of
-from crew.learning.purse import Purse, SharedLedger
-from crew.models.endpoint import Endpoint
-from crew.models.gateway import Gateway
+from crew.launch.launcher import first_events, fixed_tasks
+from crew.launch.ownership import hold
+from crew.launch.readiness import Say, endpoints_of, price_warnings
+from crew.learning.shared_budget import Purse, SharedLedger
+from crew.memory.home import crew_home
+from crew.memory.journal.runs import SPENDING_EVENTS, RunFolder
 from crew.models.pacing import Pacer
-from crew.ownership import hold
-from crew.readiness import Say, endpoints_of, price_warnings
-from crew.run import Run
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError, Halt
+from crew.protocols.records import Budget
+from crew.protocols.state import State
+from crew.runtime.coordinator import Coordinator
+from crew.runtime.run import Run
+from crew.runtime.stores import lessons_of
+from crew.teamfile.environment import Environment
 from crew.teamfile.schema import LOCAL
 from crew.teamfile.setup import Setup
+from crew.tools import preflight
 from crew.workspace.shared import Rules
-from memory.home import crew_home
-from memory.runs import SPENDING_EVENTS, RunFolder
-from protocols import events as ev
-from protocols.errors import CrewError, Halt
-from protocols.records import Budget
-from protocols.state import State
 
 _NOBODY = {
     "question": "Nobody is there to answer. Decide for yourself, and go on.",
@@ -108,11 +106,28 @@ class Bench:
             opening = first_events(name, goal, root, setup, self.environment, fixed_tasks(setup, root), budget)
         with ExitStack() as locks:
             hold(folder.lock_path, locks)
-            run = _BenchRun(self, folder, setup, root, self.endpoints)
-            await Coordinator(run, ev.EngineChosen("local")).drive(opening)
-        if run.recorder.failure or not _over(run.state):
-            raise Halt(run.recorder.failure or run.state.reason)
-        return run.state
+            run = self._assemble(folder, setup, root)
+            await Coordinator(run).drive(opening)
+        if run.journal.recorder.failure or not _over(run.journal.state):
+            raise Halt(run.journal.state.reason)
+        return run.journal.state
+
+    def _assemble(self, folder: RunFolder, setup: Setup, root: Path) -> Run:
+        """A run that shares its budget, rate limits and lessons with the others, and waits for nobody."""
+        run = Run(
+            folder, setup, root, self.environment, self.endpoints, partial(SharedLedger, self.purse), self.lessons
+        )
+        self.purse.accounts[folder.id] = run.journal.state.accounts
+        for model in run.gateway.models.values():
+            spec = model.endpoint.spec
+            model.pacer = _pacer(spec.base_url, spec.name, spec.rpm, spec.tpm)
+
+        def answer(event: ev.Event, _: State) -> None:
+            if isinstance(event, ev.Asked):
+                run.journal.note(ev.Answered(event.id, _NOBODY[event.kind]))
+
+        run.journal.subscribe(answer)
+        return run
 
     def _budget(self, setup: Setup) -> Budget:
         total = self.purse.budget
@@ -131,26 +146,6 @@ class Bench:
 
 def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
-
-
-class _BenchRun(Run):
-    def __init__(
-        self, bench: Bench, folder: RunFolder, setup: Setup, root: Path, endpoints: Mapping[str, Endpoint]
-    ) -> None:
-        super().__init__(folder, setup, root, bench.environment, endpoints)
-        bench.purse.accounts[folder.id] = self.state.accounts
-        self.ledger = SharedLedger(bench.purse, self.state, self.bus, self.note)
-        self.gateway = Gateway(endpoints, self.ledger, self.recorder.flush, self.notify)
-        self.memory = self._memory(endpoints)
-        self.briefer.lessons = bench.lessons
-        self.observers.append(self._answer)
-        for model in self.gateway.models.values():
-            spec = model.endpoint.spec
-            model.pacer = _pacer(spec.base_url, spec.name, spec.rpm, spec.tpm)
-
-    def _answer(self, event: ev.Event, _: State) -> None:
-        if isinstance(event, ev.Asked):
-            self.note(ev.Answered(event.id, _NOBODY[event.kind]))
 
 
 class _Hiding(Environment):

@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import Field
 
-from crew.launch import MAX_GOAL
+from crew.launch.launcher import MAX_GOAL
+from crew.protocols.errors import CrewError
+from crew.protocols.lenient import Spec, Text
+from crew.protocols.text import one_line, plain_name, suggest
 from crew.teamfile.document import Items, Map, Where, read_document
 from crew.teamfile.reader import Reader
-from protocols.errors import CrewError
-from protocols.lenient import Spec, Text
-from protocols.text import one_line, plain_name, suggest
 
 SHIPPED = "starter"
 _FORM = "A cases file is a list, and each item has a 'goal' and a 'check', as in: - {goal: …, check: …}"

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from crew.launch.readiness import Say
 from crew.learning.evaluation import Contender
 from crew.learning.improving import Finding
 from crew.learning.scores import CaseResult, Score
 from crew.learning.trials import Trial
-from crew.readiness import Say
-from protocols.text import one_line
+from crew.protocols.text import one_line
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from crew.launch.readiness import Say
 from crew.learning.bench import Bench, fingerprint
 from crew.learning.cases import Case
 from crew.learning.trials import Trial
-from crew.readiness import Say
 from crew.sandbox import choose_sandbox
 from crew.teamfile.setup import Setup
 

@@ -1,25 +1,19 @@
 """A person's ratings and lessons. No command of an agent leads here."""
 
-from crew.environment import Environment
-from crew.stores import store_folder
+from crew.memory.journal.controls import addressee
+from crew.memory.journal.runs import RunFolder
+from crew.memory.lessons import Lesson
+from crew.memory.ratings import save_rating
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.records import ALL
+from crew.protocols.state import State
+from crew.protocols.text import one_line, plain_name, suggest
+from crew.runtime.stores import lessons_of
+from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
-from crew.teamfile.team import store_of
-from memory.controls import addressee
-from memory.lessons import Lesson, Lessons
-from memory.ratings import save_rating
-from memory.runs import RunFolder
-from protocols import events as ev
-from protocols.errors import CrewError
-from protocols.records import ALL
-from protocols.state import State
-from protocols.text import one_line, plain_name, suggest
 
 _CAST = (ev.RunStarted, ev.AgentJoined, ev.Planned)
-
-
-def lessons_of(setup: Setup) -> Lessons:
-    """`memory: false` turns off the agents' notes. A person's lessons then go where the team's own store would be."""
-    return Lessons(store_folder(setup, None if setup.team.memory else store_of(setup, setup.folder)))
 
 
 def setup_of(state: State) -> Setup:

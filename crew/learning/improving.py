@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from crew.launch.readiness import Say
 from crew.learning.asking import ask, writer
 from crew.learning.bench import Bench, fingerprint
 from crew.learning.cases import Case
-from crew.learning.feedback import lessons_of
 from crew.learning.rated import rated_work
 from crew.learning.scores import Score, score
 from crew.learning.trials import Trial, run_trials
-from crew.readiness import Say
+from crew.protocols.errors import CrewError, Halt
+from crew.protocols.text import clip, one_line
+from crew.protocols.transcript import Transcript, fold_transcripts
+from crew.roles.catalog import ROLES
+from crew.roles.extras import require_at_start
+from crew.runtime.compaction import describe
+from crew.runtime.stores import lessons_of
 from crew.sandbox import choose_sandbox
 from crew.teamfile.setup import Setup
-from memory.extras import require_at_start
-from memory.window import describe
-from protocols.errors import CrewError, Halt
-from protocols.text import clip, one_line
-from protocols.transcript import Transcript, fold_transcripts
-from roles.catalog import ROLES
 
 _BATCH = 3  # cases that one rewrite learns from
 _INSTRUCTION = (

@@ -11,12 +11,12 @@ from pathlib import Path
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.text import plain_name
+from crew.roles.files.text import decode
 from crew.teamfile.document import read_document
 from crew.teamfile.reader import Reader
 from crew.teamfile.schema import TeamFileSpec
-from memory.textfile import decode
-from protocols.errors import CommandError, CrewError
-from protocols.text import plain_name
 
 
 def write_prompt(file: Path, team: str, agent: str, prompt: str) -> None:

@@ -7,18 +7,19 @@ from functools import cache
 from itertools import takewhile
 from typing import Any
 
-from crew.briefing import system_prompt
-from crew.environment import Environment
 from crew.learning.feedback import setup_of
+from crew.memory.journal.runs import RunFolder, all_runs
+from crew.memory.ratings import Rating, ratings_of
+from crew.protocols.conversation import ToolResult
+from crew.protocols.events import AgentLeft, Replied, RunStarted
+from crew.protocols.state import State
+from crew.protocols.threads import Thread
+from crew.protocols.transcript import Transcript, Transcripts, fold_transcripts
+from crew.roles.toolbox import Toolbox
+from crew.runtime.briefing.requests import offer
+from crew.runtime.briefing.system_prompt import system_prompt
+from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
-from memory.ratings import Rating, ratings_of
-from memory.runs import RunFolder, all_runs
-from protocols.conversation import ToolResult
-from protocols.events import AgentLeft, Replied, RunStarted
-from protocols.state import State
-from protocols.threads import Thread
-from protocols.transcript import Transcript, Transcripts, fold_transcripts
-from roles.toolbox import Offer, Toolbox
 
 Row = dict[str, Any]
 
@@ -59,9 +60,10 @@ class Work:
         return messages
 
     def tools(self) -> list[Row]:
+        agent = self.state.agents[self.thread.agent]
         return [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
-            for t in Toolbox().tools(self.state.agents[self.thread.agent], self.thread.kind, Offer())
+            for t in Toolbox().tools(agent, self.thread.kind, offer(self.setup, self.state, agent, self.transcript))
         ]
 
 

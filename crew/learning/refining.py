@@ -10,13 +10,13 @@ from pathlib import Path
 
 import typer
 
-from crew.launch import MAX_GOAL
+from crew.launch.launcher import MAX_GOAL
+from crew.launch.readiness import Say, endpoints_of
 from crew.learning.asking import ask, writer
 from crew.learning.bench import Bench
-from crew.readiness import Say, endpoints_of
+from crew.protocols.errors import CommandError, CrewError, Halt
+from crew.roles.files.text import decode
 from crew.teamfile.setup import Setup
-from memory.textfile import decode
-from protocols.errors import CommandError, CrewError, Halt
 
 _INSTRUCTION = (
     "Others will work on this goal. List its success criteria for them: three to six short lines, each starting with a "
@@ -41,7 +41,7 @@ def propose(setup: Setup, goal: str, say: Say) -> tuple[Setup, str]:
         raise CrewError("The model gave no success criteria. Try again, or run without --refine.")
     usd = None
     # With a model that has no price, the default dollars only warn, but dollars that are set refuse the run.
-    if bench.purse.usd and all(endpoint.tariff for endpoint in endpoints_of(setup, bench.environment, say).values()):
+    if bench.purse.usd and all(endpoint.pricing for endpoint in endpoints_of(setup, bench.environment, say).values()):
         usd = max(budget.usd - bench.purse.usd, 0)
     left = setup.override(usd=usd, tokens=max(budget.tokens - bench.purse.tokens, 1))
     return left, f"{goal}\n\nSuccess criteria:\n{criteria}"

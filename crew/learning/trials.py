@@ -14,13 +14,13 @@ from anyio.to_thread import run_sync
 
 from crew.learning.bench import Bench
 from crew.learning.cases import Case
+from crew.memory.journal.runs import RunFolder
+from crew.memory.journal.store import row
+from crew.protocols import events as ev
+from crew.protocols.errors import CommandError, CrewError, Halt
+from crew.protocols.text import clip
 from crew.sandbox import Confinement, choose_sandbox
 from crew.teamfile.setup import Setup
-from memory.journal import row
-from memory.runs import RunFolder
-from protocols import events as ev
-from protocols.errors import CommandError, CrewError, Halt
-from protocols.text import clip
 
 CHECK_SECONDS = 120
 PARALLEL = 4

@@ -5,8 +5,8 @@ from typing import Any
 
 from crew.models.loose_json import encode
 from crew.models.quirks import Quirks
-from protocols.conversation import Request, ToolResult, Turn
-from protocols.events import Replied
+from crew.protocols.conversation import Request, ToolResult, Turn
+from crew.protocols.events import Replied
 
 GO_ON = "Go on."
 NO_OUTPUT = "(no output)"

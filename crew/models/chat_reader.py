@@ -8,7 +8,7 @@ from crew.models.loose_json import decode, encode
 from crew.models.near_misses import make_call
 from crew.models.provider import Listener
 from crew.models.reader import Reader, read_usage
-from protocols.conversation import Completion
+from crew.protocols.conversation import Completion
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "index", "name"}

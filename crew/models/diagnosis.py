@@ -12,9 +12,9 @@ from urllib.parse import unquote, urlsplit
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode, well_formed
 from crew.models.provider import Fatal, Fault, Overflow, Passing, Refused
-from protocols.conversation import Request
-from protocols.records import Cost
-from protocols.text import one_line
+from crew.protocols.conversation import Request
+from crew.protocols.records import Cost
+from crew.protocols.text import one_line
 
 _OVERFLOW = re.compile(
     r"context.length.exceeded|exceed.context.size|maximum (?:context|prompt|model) length|(?:prompt|input) is too long"

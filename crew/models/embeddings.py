@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from crew.ledger import Ledger, Ticket
+from crew.memory.notes.embedder import EmbedderUnavailable
 from crew.models.diagnosis import redact
 from crew.models.endpoint import Endpoint
+from crew.models.ledger import Ledger
 from crew.models.sdk import sdk_client
-from memory.embedder import EmbedderUnavailable
-from protocols.records import Cost
+from crew.protocols.records import Cost
+from crew.protocols.spending import Reservation
 
 if TYPE_CHECKING:
-    from memory.embedder import Vectors
+    from crew.memory.notes.embedder import Vectors
 
 _REST_SECONDS = 60  # after a failure, searches go by keyword for this long
 
@@ -26,15 +27,15 @@ class EndpointEmbedder:
         self._failure, self._failed_at = "", 0.0
 
     def embed(self, texts: Sequence[str]) -> "Vectors":
-        return anyio.run(self._request, texts, Ticket())
+        return anyio.run(self._request, texts, Reservation())
 
-    async def _request(self, texts: Sequence[str], ticket: Ticket) -> "Vectors":
+    async def _request(self, texts: Sequence[str], reservation: Reservation) -> "Vectors":
         import numpy as np
         import openai
 
         if self._failure and time.monotonic() < self._failed_at + _REST_SECONDS:
             raise EmbedderUnavailable(self._failure)
-        spec, ticket.cost = self._endpoint.spec, None
+        spec, reservation.cost = self._endpoint.spec, None
         try:
             async with sdk_client(self._endpoint) as client:
                 answer = await client.embeddings.create(
@@ -44,17 +45,17 @@ class EndpointEmbedder:
                     extra_body=spec.params,
                 )
             if answer.usage and answer.usage.prompt_tokens:
-                ticket.cost = self._cost(answer.usage.prompt_tokens)
+                reservation.cost = self._cost(answer.usage.prompt_tokens)
             return np.array([item.embedding for item in answer.data], dtype=np.float32).reshape(len(texts), -1)
         except (openai.OpenAIError, ValueError, AttributeError) as error:  # the last two: an answer of another shape
             if isinstance(error, openai.APIStatusError):
-                ticket.cost = Cost()
+                reservation.cost = Cost()
             self._failure, self._failed_at = redact(str(error), self._endpoint), time.monotonic()
             raise EmbedderUnavailable(self._failure) from error
 
     def _cost(self, tokens: int) -> Cost:
-        tariff = self._endpoint.tariff
-        return Cost(tariff.charge(Cost(input_tokens=tokens)) if tariff else 0.0, tokens)
+        pricing = self._endpoint.pricing
+        return Cost(pricing.charge(Cost(input_tokens=tokens)) if pricing else 0.0, tokens)
 
 
 class ChargedEmbedder(EndpointEmbedder):
@@ -73,6 +74,6 @@ class ChargedEmbedder(EndpointEmbedder):
         worst = self._cost(sum(len(text.encode()) + 2 for text in texts))
         if not self._ledger.fits(worst):
             raise EmbedderUnavailable("the budget has no room for it")
-        async with self._ledger.reserve("", "", self._endpoint.entry, worst) as ticket:
+        async with self._ledger.reserve("", "", self._endpoint.entry, worst) as reservation:
             await self._flush()
-            return await self._request(texts, ticket)
+            return await self._request(texts, reservation)

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, field
 from typing import Protocol
+from urllib.parse import urlsplit
 
+from crew.protocols.records import Cost
 from crew.teamfile.schema import LOCAL, ModelSpec
-from protocols.records import Cost
 
 
-class Tariff(Protocol):
+def is_openai(base_url: str) -> bool:
+    return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com")
+
+
+class Pricing(Protocol):
     def charge(self, usage: Cost) -> float:
         """USD for these tokens."""
 
@@ -21,7 +26,7 @@ class Endpoint:
     spec: ModelSpec  # with variables expanded, and `name`, `base_url` and `api` filled in
     context_tokens: int
     max_output_tokens: int
-    tariff: Tariff | None  # None if the price is unknown
+    pricing: Pricing | None  # None if the price is unknown
     key: str = field(default="", repr=False)
     tiny: bool = False  # an embedded model whose commands are chosen by fixed rules
 

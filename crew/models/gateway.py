@@ -9,14 +9,14 @@ from typing import Protocol
 import anyio
 from msgspec.structs import replace
 
-from crew.ledger import Ledger
 from crew.models.endpoint import Endpoint
+from crew.models.ledger import Ledger
 from crew.models.pacing import Pacer
 from crew.models.provider import Adapted, Fatal, Fault, Listener, Passing, Prepared
 from crew.models.resolve import connect
-from protocols.conversation import Completion
-from protocols.errors import Halt
-from protocols.records import Cost
+from crew.protocols.conversation import Completion
+from crew.protocols.errors import Halt
+from crew.protocols.records import Cost
 
 _LONGEST_BACKOFF = 30
 _FALLBACK_SECONDS = 300  # how long a fallback serves before the first choice is tried again
@@ -48,12 +48,12 @@ class Model:
             self.output_limit = max(self.output_limit, min(self.output_limit * 2, 16_384, self.window // 4))
 
     def worst_case(self, input_tokens: int, output_tokens: int) -> Cost:
-        tariff = self.endpoint.tariff
-        return Cost(tariff.ceiling(input_tokens, output_tokens) if tariff else 0.0, input_tokens, output_tokens)
+        pricing = self.endpoint.pricing
+        return Cost(pricing.ceiling(input_tokens, output_tokens) if pricing else 0.0, input_tokens, output_tokens)
 
     def priced(self, usage: Cost | None) -> Cost | None:
-        tariff = self.endpoint.tariff
-        return replace(usage, usd=tariff.charge(usage)) if tariff and usage and usage.tokens else usage
+        pricing = self.endpoint.pricing
+        return replace(usage, usd=pricing.charge(usage)) if pricing and usage and usage.tokens else usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ class Gateway:
         notify: Callable[[str], None],
     ) -> None:
         self.models = {entry: Model(endpoint) for entry, endpoint in endpoints.items()}
-        self._ledger, self._flush, self._notify = ledger, flush, notify
+        self.ledger, self._flush, self._notify = ledger, flush, notify
 
     async def aclose(self) -> None:
         for model in self.models.values():
@@ -133,20 +133,20 @@ class Gateway:
         estimate = order.prepared.size // 4 + order.worst.output_tokens
         await model.pacer.admit(estimate)
         while True:
-            async with self._ledger.reserve(
+            async with self.ledger.reserve(
                 caller.waiter, caller.thread_id, model.endpoint.entry, order.worst
-            ) as ticket:
-                if ticket.waited:  # or calls that the budget held back would go out in a burst
+            ) as reservation:
+                if reservation.waited:  # or calls that the budget held back would go out in a burst
                     await model.pacer.admit(estimate)
                 await self._flush()
                 if not caller.outdated():
-                    ticket.cost = None
+                    reservation.cost = None
                     try:
                         completion = await order.prepared.send(caller.listener())
                     except Fault as fault:
-                        ticket.cost, ticket.error = model.priced(fault.usage), str(fault)
+                        reservation.cost, reservation.error = model.priced(fault.usage), str(fault)
                         raise
-                    ticket.cost = model.priced(completion.usage)
-                    model.pacer.correct(estimate, (ticket.cost or order.worst).tokens)
+                    reservation.cost = model.priced(completion.usage)
+                    model.pacer.correct(estimate, (reservation.cost or order.worst).tokens)
                     return completion
             order = await caller.compose(model)

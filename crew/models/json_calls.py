@@ -6,9 +6,9 @@ from typing import Any
 
 from crew.models.loose_json import encode, read_at
 from crew.models.near_misses import broken_call, call_from, calls_in_prose, make_call
-from protocols.conversation import Completion, Request, Tool, ToolResult, Turn
-from protocols.events import Replied
-from protocols.records import Call
+from crew.protocols.conversation import Completion, Request, Tool, ToolResult, Turn
+from crew.protocols.events import Replied
+from crew.protocols.records import Call
 
 FORMAT = '{"thoughts": {"text": "why, in a sentence"}, "command": {"name": "NAME", "args": {"ARGUMENT": "VALUE"}}}'
 

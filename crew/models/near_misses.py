@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from crew.models.loose_json import MAX_DEPTH, read_at, well_formed
-from protocols.conversation import Completion, Request, Tool
-from protocols.events import Replied
-from protocols.records import Call
-from protocols.text import one_line
+from crew.protocols.conversation import Completion, Request, Tool
+from crew.protocols.events import Replied
+from crew.protocols.records import Call
+from crew.protocols.text import one_line
 
 UNNAMED = "unnamed"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from protocols.records import Cost
+from crew.protocols.records import Cost
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

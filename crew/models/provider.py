@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-from protocols.conversation import Completion, Request
-from protocols.records import Cost
+from crew.protocols.conversation import Completion, Request
+from crew.protocols.records import Cost
 
 # Pieces of a reply as it streams. A status says what is happening before the first, and replaces the last status.
 Listener = Callable[[Literal["text", "reasoning", "status"], str], None]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from protocols.conversation import Request
-from protocols.events import Replied
+from crew.protocols.conversation import Request
+from crew.protocols.events import Replied
 
 # A request does without these. The output limit is never among them.
 _OPTIONAL = ("stream_options", "include", "temperature", "top_p", "presence_penalty", "frequency_penalty")

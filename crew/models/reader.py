@@ -7,8 +7,8 @@ from crew.models.diagnosis import Complaint
 from crew.models.loose_json import well_formed
 from crew.models.prices import CachingCost
 from crew.models.provider import Listener
-from protocols.conversation import Completion
-from protocols.records import Cost
+from crew.protocols.conversation import Completion
+from crew.protocols.records import Cost
 
 
 class Reader(ABC):

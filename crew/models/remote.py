@@ -8,16 +8,15 @@ from typing import Any
 from crew.models import chat, json_calls, responses
 from crew.models.chat_reader import ChatReader
 from crew.models.diagnosis import Complaint, diagnose, label, redact, truncation
-from crew.models.endpoint import Endpoint
+from crew.models.endpoint import Endpoint, is_openai
 from crew.models.loose_json import encode
 from crew.models.near_misses import understand
 from crew.models.provider import Adapted, Fault, Listener, Passing
 from crew.models.quirks import Quirks, learn_from
 from crew.models.reader import Reader
-from crew.models.resolve import is_openai
 from crew.models.transport import Transport
-from protocols.conversation import Completion, Request
-from protocols.events import Replied
+from crew.protocols.conversation import Completion, Request
+from crew.protocols.events import Replied
 
 _TOOL_PARAMS = frozenset({"tool_choice", "parallel_tool_calls"})  # refused in a request that has no tools
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from crew.models.endpoint import Endpoint, Tariff
+from crew.models.endpoint import Endpoint, Pricing, is_openai
 from crew.models.loose_json import encode
 from crew.models.prices import FREE, ListPrice, Rates, look_up
 from crew.models.provider import Provider
+from crew.protocols.errors import CrewError
 from crew.teamfile.schema import LOCAL, ModelSpec
-from protocols.errors import CrewError
 
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_MODEL = "gpt-6.1-terra"
@@ -50,33 +50,29 @@ def connect(endpoint: Endpoint) -> Provider:
     return Remote(endpoint)
 
 
-def is_openai(base_url: str) -> bool:
-    return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com")
-
-
 def _remote(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint:
     url = _url(_tidy(spec.base_url) or _tidy(environ.get("OPENAI_BASE_URL", "")) or OPENAI_URL)
     key = _key(spec, url, environ)
     spec = spec.model_copy(update={"base_url": url, "api": spec.api or ("responses" if is_openai(url) else "chat")})
     listed = None if spec.price and spec.context_tokens else look_up(spec.name, url)
-    tariff: Tariff | None = None
+    pricing: Pricing | None = None
     if price := spec.price:
         cached = price.input if price.cached_input is None else price.cached_input
-        tariff = Rates(price.input, price.output, cached, price.input)
+        pricing = Rates(price.input, price.output, cached, price.input)
     elif listed:
-        tariff = ListPrice(listed, str(spec.params.get("service_tier") or ""))
+        pricing = ListPrice(listed, str(spec.params.get("service_tier") or ""))
     window = spec.context_tokens or (listed.context_window if listed else None) or 128_000
-    return _sized(entry, spec, tariff, window, 4096, key)
+    return _sized(entry, spec, pricing, window, 4096, key)
 
 
-def _sized(entry: str, spec: ModelSpec, tariff: Tariff | None, window: int, usual: int, key: str = "") -> Endpoint:
+def _sized(entry: str, spec: ModelSpec, pricing: Pricing | None, window: int, usual: int, key: str = "") -> Endpoint:
     output = spec.max_output_tokens or max(min(usual, window // 4), 1)
     if output >= window:
         raise CrewError(
             f"`max_output_tokens` ({output}) leaves no room for a prompt in a context of {window} tokens. "
             "Lower it, or raise `context_tokens`."
         )
-    return Endpoint(entry, spec, window, output, tariff, key)
+    return Endpoint(entry, spec, window, output, pricing, key)
 
 
 def _tidy(pasted: str) -> str:

@@ -10,9 +10,9 @@ from crew.models.loose_json import encode
 from crew.models.near_misses import make_call
 from crew.models.provider import Listener
 from crew.models.reader import Reader, read_usage
-from protocols.conversation import Completion, Request, ToolResult
-from protocols.events import Replied
-from protocols.records import Call
+from crew.protocols.conversation import Completion, Request, ToolResult
+from crew.protocols.events import Replied
+from crew.protocols.records import Call
 
 Item = dict[str, Any]
 

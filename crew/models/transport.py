@@ -16,7 +16,7 @@ from crew.models.diagnosis import Complaint, label, redact, retry_after
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import decode
 from crew.models.provider import Fatal, Fault, Passing
-from protocols.records import Cost
+from crew.protocols.records import Cost
 
 MAX_ANSWER_BYTES = 128 * 2**20
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
+from crew.protocols.ports import Execution
 from crew.sandbox.scratch import scratch_for
-from protocols.ports import Execution
 
 
 @dataclass(frozen=True)

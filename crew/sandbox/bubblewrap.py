@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
 from crew.sandbox.local import LocalSandbox, system_program
 from crew.sandbox.paths import within
 from crew.sandbox.view import View, view_of
-from protocols.errors import CrewError
 
 
 class Bubblewrap(LocalSandbox):

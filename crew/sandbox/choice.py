@@ -3,14 +3,14 @@
 import sys
 from functools import cache
 
+from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.text import suggest
 from crew.sandbox.base import Sandbox
 from crew.sandbox.bubblewrap import Bubblewrap
 from crew.sandbox.landlock import Landlock
 from crew.sandbox.local import Unconfined
 from crew.sandbox.seatbelt import Seatbelt
 from crew.sandbox.trial import prove
-from protocols.errors import CommandError, CrewError
-from protocols.text import suggest
 
 _KINDS: dict[str, type[Sandbox]] = {
     "bubblewrap": Bubblewrap,

@@ -10,14 +10,14 @@ from pathlib import Path
 import anyio
 from anyio.abc import Process
 
+from crew.protocols.errors import CrewError
+from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.environment import container_variables
 from crew.sandbox.keeper import SECONDS_TO_REMOVE
 from crew.sandbox.paths import head
 from crew.sandbox.process import Output, script
 from crew.sandbox.view import View, view_of
-from protocols.errors import CrewError
-from protocols.ports import Execution
 
 # Process 1 ignores signals, so it stays a shell that waits for the command. Its end is the end of all the others.
 _START = """exec 2>&1

@@ -5,11 +5,11 @@ import shlex
 import subprocess
 from functools import cache
 
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line
 from crew.sandbox.container import Container
 from crew.sandbox.local import system_program
 from crew.sandbox.trial import TRIAL_SECONDS, prove
-from protocols.errors import CrewError
-from protocols.text import one_line
 
 _ENGINES = ("podman", "docker")
 

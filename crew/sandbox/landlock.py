@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from crew.protocols.errors import CrewError
 from crew.sandbox import lockdown
 from crew.sandbox.base import Confinement
 from crew.sandbox.local import LocalSandbox
 from crew.sandbox.paths import entries, within
 from crew.sandbox.process import script
 from crew.sandbox.view import View, view_of
-from protocols.errors import CrewError
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _SHARED_MEMORY = Path("/dev/shm")

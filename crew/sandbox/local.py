@@ -7,11 +7,11 @@ from pathlib import Path
 
 import anyio
 
+from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.environment import furnish, variables
 from crew.sandbox.paths import real
 from crew.sandbox.process import run_process
-from protocols.ports import Execution
 
 
 def system_program(name: str) -> str | None:

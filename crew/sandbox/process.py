@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from protocols.ports import Execution
+from crew.protocols.ports import Execution
 
 OUTPUT_BYTES = 16_000
 PYTHON = Path(sys.executable).resolve()  # past the links of a virtual environment, which may be in the workspace

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
+from crew.protocols.errors import CommandError
 from crew.sandbox.paths import SCRATCH_PREFIX, real
-from protocols.errors import CommandError
 
 
 @asynccontextmanager

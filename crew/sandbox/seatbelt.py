@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
 from crew.sandbox.local import LocalSandbox, system_program
 from crew.sandbox.view import View, view_of
-from protocols.errors import CrewError
 
 _BASE = """(version 1)
 (deny default)

@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
+from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.text import one_line
 from crew.sandbox.base import Confinement, Sandbox
-from protocols.errors import CommandError, CrewError
-from protocols.text import one_line
 
 TRIAL_SECONDS = 60
 

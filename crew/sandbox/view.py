@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
 from crew.sandbox.environment import CERTIFICATES, project_environment, search_path
 from crew.sandbox.paths import Readable, agent_made, folders_between, head, links_to, outermost, real, within
 from crew.sandbox.toolchains import Toolchains, add_base_of_venv, find_toolchains
-from protocols.errors import CrewError
 
 _MOST_READ_ONLY = 100  # each is a mount, and mounts grow slower with their number
 

@@ -11,11 +11,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line
 from crew.service.refusals import Busy, Forbidden, Unknown
 from crew.service.routes import router
 from crew.service.service import Service
-from protocols.errors import CrewError
-from protocols.text import one_line
 
 MAX_BODY = 2_000_000  # bytes
 _STATUS = {Unknown: 404, Forbidden: 403, Busy: 429}

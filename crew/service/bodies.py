@@ -4,9 +4,9 @@ from typing import Annotated, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from crew.launch import MAX_GOAL
+from crew.launch.launcher import MAX_GOAL
+from crew.memory.journal.controls import MAX_MESSAGE
 from crew.service.offer import Totals
-from memory.controls import MAX_MESSAGE
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE)]

@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from crew.memory.journal.runs import RunFolder
+from crew.protocols.events import RunStarted
+from crew.protocols.text import one_line
 from crew.service.refusals import Unknown
 from crew.workspace.ignores import walk
 from crew.workspace.tree import Tree
-from memory.runs import RunFolder
-from protocols.events import RunStarted
-from protocols.text import one_line
 
 MAX_LISTED = 10_000
 _CHUNK = 256 * 1024

@@ -7,11 +7,11 @@ from itertools import islice
 import anyio
 from anyio.to_thread import run_sync
 
-from crew.coordinator import INTERRUPTED
-from crew.launch import Launch
-from memory.journal import row
-from memory.runs import STATUS_EVENTS, RunFolder
-from protocols import events as ev
+from crew.launch.launcher import Launch
+from crew.memory.journal.runs import STATUS_EVENTS, RunFolder
+from crew.memory.journal.store import row
+from crew.protocols import events as ev
+from crew.runtime.coordinator import INTERRUPTED
 
 POLL_SECONDS = 0.1
 _BATCH = 500

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
+from crew.protocols.records import Budget
+from crew.protocols.text import one_line, plain_name, suggest
 from crew.service.refusals import Forbidden, Unknown
 from crew.teamfile.setup import Setup
 from crew.teamfile.variables import texts
-from protocols.records import Budget
-from protocols.text import one_line, plain_name, suggest
 
 
 class Totals(TypedDict, total=False):

@@ -1,6 +1,6 @@
 """Why a client's request is refused. Any other `CrewError` means that the run or the server cannot do it now."""
 
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 
 class Unknown(CrewError):

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 
-from crew.result import Result
+from crew.memory.journal.runs import RunFolder
+from crew.protocols.result import Result
 from crew.service import bodies, files
 from crew.service.offer import open_inputs
 from crew.service.service import Service
 from crew.service.stream import event_stream
-from memory.runs import RunFolder
 
 _PROBLEMS = {
     400: "The body cannot be read.",

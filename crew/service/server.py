@@ -10,15 +10,15 @@ from types import FrameType
 import anyio
 import uvicorn
 
-from crew.environment import Environment
-from crew.readiness import Say, allow_open_files
+from crew.launch.readiness import Say, allow_open_files
+from crew.protocols.errors import CrewError
+from crew.protocols.secrets import Secrets
 from crew.service.app import create_app
 from crew.service.offer import Offer
 from crew.service.service import Service, Settings
 from crew.service.store import Store
+from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
-from protocols.errors import CrewError
-from protocols.secrets import Secrets
 
 _THREADS_PER_RUN = 4
 _OPEN_FILES = 65_536

@@ -10,21 +10,21 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from crew import launch
-from crew.readiness import Say
-from crew.result import Result, result_of
-from crew.service.carrier import Carrier
+from crew.launch import launcher
+from crew.launch.readiness import Say
+from crew.memory.journal import controls
+from crew.memory.journal.runs import RunFolder, new_run
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.result import Result, result_of
+from crew.protocols.secrets import Secrets
+from crew.protocols.state import State
+from crew.protocols.text import one_line
 from crew.service.journals import POLL_SECONDS, is_real_end, last_turn, standing_orders
 from crew.service.offer import Offer, Totals, require_within
 from crew.service.refusals import Busy, Unknown
+from crew.service.run_pool import Carrier
 from crew.service.store import Store
-from memory import controls
-from memory.runs import RunFolder, new_run
-from protocols import events as ev
-from protocols.errors import CrewError
-from protocols.secrets import Secrets
-from protocols.state import State
-from protocols.text import one_line
 
 _PATIENCE = 10  # seconds for a run that is ending to be let go of
 
@@ -74,10 +74,10 @@ class Service:
             self._stranded[folder.id] = why = self.secrets.scrub(f"It could not go on after a restart. {fault}")
             self.log(f"Run {folder.id}: {why}")
 
-    async def _launch_again(self, folder: RunFolder, totals: Totals) -> launch.Launch | None:
+    async def _launch_again(self, folder: RunFolder, totals: Totals) -> launcher.Launch | None:
         on = self.settings.engine
         return await run_sync(
-            partial(launch.resume, folder, self.log, **totals, engine=on.engine, scheduler=on.scheduler)
+            partial(launcher.resume, folder, self.log, **totals, engine=on.engine, scheduler=on.scheduler)
         )
 
     @asynccontextmanager
@@ -95,7 +95,7 @@ class Service:
         setup, folder = self.offer.choose(team, inputs, totals), new_run(id)
         root, on = self.settings.workspaces / folder.id, self.settings.engine
         async with self._room_for_one():
-            started = await run_sync(launch.start, setup, goal, root, folder.id, self.log, on.engine, on.scheduler)
+            started = await run_sync(launcher.start, setup, goal, root, folder.id, self.log, on.engine, on.scheduler)
             self.store.forget(folder.id)  # a deleted run's id may come again
             await self.carrier.take_on(started)
         return folder

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from crew.ownership import hold
-from memory.database import explained, open_store
-from memory.home import crew_home
-from protocols.errors import CrewError
+from crew.launch.ownership import hold
+from crew.memory.database import explained, open_store
+from crew.memory.home import crew_home
+from crew.protocols.errors import CrewError
 
 FORMAT = 1
 _WHAT = "server's store"

@@ -7,10 +7,10 @@ from contextlib import aclosing
 import anyio
 import msgspec
 
+from crew.memory.journal.runs import RunFolder
+from crew.protocols.errors import CrewError
+from crew.protocols.events import Event
 from crew.service.journals import follow
-from memory.runs import RunFolder
-from protocols.errors import CrewError
-from protocols.events import Event
 
 KEEP_ALIVE_SECONDS = 10
 

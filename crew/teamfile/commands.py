@@ -5,14 +5,14 @@ import hashlib
 import re
 from pathlib import Path
 
-from crew.functions import MEDIA, program_functions
+from crew.protocols.text import plain_name, suggest
+from crew.roles.catalog import BUILTINS
+from crew.roles.user_commands import MEDIA, program_functions
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
 from crew.teamfile.reader import Reader
 from crew.teamfile.schema import McpSpec, TeamSpec
 from crew.teamfile.setup import beside, locate
-from protocols.text import plain_name, suggest
-from roles.catalog import BUILTINS
 
 
 class Commands:

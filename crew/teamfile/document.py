@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from protocols.errors import CrewError
-from protocols.text import one_line
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line
 
 MAX_BYTES = 10_000_000
 MAX_VALUES = 400_000  # with aliases written out; a text counts once more for every 64 characters

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from crew.protocols.errors import CrewError
+from crew.protocols.text import plain_name, suggest
 from crew.teamfile.document import Document, read_document
 from crew.teamfile.models import settle_models
 from crew.teamfile.reader import Reader
 from crew.teamfile.setup import Setup
 from crew.teamfile.team import settle_team, warnings
-from protocols.errors import CrewError
-from protocols.text import plain_name, suggest
 
 BUILT_IN = Path(__file__).with_name("teams.yaml")
 

@@ -4,13 +4,13 @@ import os
 import re
 from pathlib import Path
 
+from crew.protocols.lenient import Spec
+from crew.protocols.text import plain_name, suggest
 from crew.teamfile.document import Where
 from crew.teamfile.reader import Reader
 from crew.teamfile.schema import ModelSpec, Price
 from crew.teamfile.setup import locate_model
 from crew.teamfile.variables import VARIABLE, is_variable_name, secret_parts, texts
-from protocols.lenient import Spec
-from protocols.text import plain_name, suggest
 
 
 def settle_models(given: dict[str, ModelSpec], folder: Path, reader: Reader) -> dict[str, ModelSpec]:

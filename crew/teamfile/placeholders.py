@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 Inputs = Mapping[str, str | None]
 

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import ValidationError
 
+from crew.protocols.errors import CrewError
+from crew.protocols.lenient import Spec
+from crew.protocols.text import one_line, plain_name, suggest
 from crew.teamfile.document import Bare, Document, Items, Map, Where
 from crew.teamfile.schema import AgentSpec, BudgetSpec, TeamFileSpec, TeamSpec
 from crew.teamfile.variables import expand
-from protocols.errors import CrewError
-from protocols.lenient import Spec
-from protocols.text import one_line, plain_name, suggest
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]{0,40}(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _OWNERS: dict[str, type[Spec]] = {

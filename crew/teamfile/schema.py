@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from protocols.lenient import Many, Spec, Text
-from protocols.tasks import TaskSpec
+from crew.protocols.lenient import Many, Spec, Text
+from crew.protocols.tasks import TaskSpec
 
 LOCAL = "local:"  # how the name of an embedded model starts
 

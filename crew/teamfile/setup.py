@@ -7,15 +7,15 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from crew.protocols.errors import CrewError
+from crew.protocols.lenient import Spec
+from crew.protocols.records import Agent, Budget
+from crew.protocols.tasks import TaskSpec
+from crew.protocols.text import plain_name, suggest
+from crew.roles.catalog import make_agent
 from crew.teamfile.placeholders import fill, fill_command
 from crew.teamfile.schema import LOCAL, BudgetSpec, McpSpec, ModelSpec, TeamSpec
 from crew.teamfile.variables import SECRET_NAME, VARIABLE, expand, map_text, secret_parts, texts
-from protocols.errors import CrewError
-from protocols.lenient import Spec
-from protocols.records import Agent, Budget
-from protocols.tasks import TaskSpec
-from protocols.text import plain_name, suggest
-from roles.catalog import make_agent
 
 DEFAULT_USD = 2.0
 X_KEYS = ("X_API_KEY", "X_API_SECRET", "X_ACCESS_TOKEN", "X_ACCESS_TOKEN_SECRET")

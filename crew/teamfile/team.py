@@ -5,6 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from crew.protocols.errors import CrewError
+from crew.protocols.planning import PlanRefused, resolve_plan
+from crew.protocols.records import ALL, HUMAN
+from crew.protocols.text import plain_name, suggest
+from crew.roles.catalog import EXECUTING, ROLES
 from crew.teamfile.commands import Commands
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
@@ -12,11 +17,6 @@ from crew.teamfile.reader import Reader
 from crew.teamfile.schema import AgentSpec, SandboxSpec
 from crew.teamfile.setup import Setup, locate
 from crew.workspace.protection import Globs
-from protocols.errors import CrewError
-from protocols.planning import PlanRefused, resolve_plan
-from protocols.records import ALL, HUMAN
-from protocols.text import plain_name, suggest
-from roles.catalog import EXECUTING, ROLES
 
 _OVERSEERS = ("manager", "critic", "reflector")
 _ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u3000]")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from crew.protocols.errors import CrewError
 from crew.teamfile.document import Where
-from protocols.errors import CrewError
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)

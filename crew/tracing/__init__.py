@@ -1,46 +1,46 @@
 """OpenTelemetry traces of a run, for a user who names a collector. Without one, nothing more is imported."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
-from memory.extras import lack
-from protocols.errors import CrewError
-from protocols.events import Alert
+from crew.protocols.errors import CrewError
+from crew.roles.extras import lack
+from crew.runtime.live_journal import Observer
+from crew.teamfile.schema import ModelSpec
 
 if TYPE_CHECKING:
-    from crew.launch import Launch
-    from crew.run import Observer
     from crew.tracing.export import Export
 
 _EXPORTER = "opentelemetry.exporter.otlp.proto.http"
 
 
 @asynccontextmanager
-async def traced(launch: "Launch") -> AsyncIterator[list["Observer"]]:
+async def traced(models: Mapping[str, ModelSpec], notify: Callable[[str], None]) -> AsyncIterator[list[Observer]]:
     """The observers to add to the run. Whatever keeps it from being traced is a notice, and never stops it."""
     export = None
     try:
         if _wanted():
             export = await run_sync(_start)
     except CrewError as error:
-        launch.opening.append(Alert("notice", "", f"This run is not traced. {error}"))
+        notify(f"This run is not traced. {error}")
     if not export:
         yield []
         return
     from crew.tracing.spans import Spans
 
     with_text = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("span_only", "span_and_event", "true")
-    spans = Spans(export.tracer, launch, with_text)
+    spans = Spans(export.tracer, models, with_text)
     try:
         yield [spans.observe]
     finally:
-        spans.close()
-        await export.finish()
+        with suppress(Exception):  # the run has ended, and its result must still be given
+            spans.close()
+            await export.finish()
 
 
 def _setting(name: str) -> str:

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from crew.protocols.events import Replied
+from crew.protocols.records import Cost
 from crew.teamfile.schema import LOCAL, ModelSpec
-from protocols.events import Replied
-from protocols.records import Cost
 
 Attributes = dict[str, Any]
 

@@ -1,19 +1,17 @@
 """A run's events, folded into spans: the run, its conversations, and their model calls and commands."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
+from crew.protocols import events as ev
+from crew.protocols.state import State
+from crew.protocols.threads import Thread
+from crew.teamfile.schema import ModelSpec
 from crew.tracing.attributes import Attributes, as_json, of_cost, of_model, of_reply, of_request
-from protocols import events as ev
-from protocols.state import State
-from protocols.threads import Thread
-
-if TYPE_CHECKING:
-    from crew.launch import Launch
 
 _MEDIA = ("image", "transcription")
 
@@ -26,9 +24,9 @@ class _Conversation:
 
 
 class Spans:
-    def __init__(self, tracer: Tracer, launch: "Launch", with_text: bool) -> None:
+    def __init__(self, tracer: Tracer, models: Mapping[str, ModelSpec], with_text: bool) -> None:
         self._tracer, self._with_text = tracer, with_text
-        self._models = launch.setup.models | {entry: endpoint.spec for entry, endpoint in launch.endpoints.items()}
+        self._models = models
         self._run: Span = INVALID_SPAN
         self._conversations: dict[str, _Conversation] = {}
         self._calls: dict[int, Span] = {}

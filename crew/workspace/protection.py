@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from crew.protocols.errors import CrewError
 from crew.workspace.ignores import TOOL_FOLDERS
 from crew.workspace.tree import Tree, parents
-from protocols.errors import CrewError
 
 # Git runs what these name, outside any sandbox. `commondir` would point it at another `config`.
 _GIT = (".git/hooks", ".git/config", ".git/commondir")

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from crew.memory.versions import KEEP_LIMIT, Content, Versions
 from crew.workspace.ignores import EVERYTHING, Ignores, read_rules
 from crew.workspace.protection import Protection
 from crew.workspace.tree import ABSENT, TEMPORARY, Tree, is_file
-from memory.versions import KEEP_LIMIT, Content, Versions
 
 PROTECTED_LIMIT = 250_000_000  # bytes; a protected file is kept up to this size, so that it can be put back
 

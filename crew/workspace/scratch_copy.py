@@ -9,9 +9,9 @@ from pathlib import Path
 
 from anyio.from_thread import check_cancelled
 
+from crew.memory.versions import KEEP_LIMIT
 from crew.workspace.ignores import CACHES, Ignores, read_rules
 from crew.workspace.tree import ABSENT, Tree
-from memory.versions import KEEP_LIMIT
 
 _MOST_ENTRIES = 1000  # in an ignored folder that is copied whole
 _SKIPPED = (*ABSENT, PermissionError)  # gone since it was listed, or unreadable to a command too

@@ -10,6 +10,11 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
+from crew.memory.versions import Versions
+from crew.protocols.errors import CommandError, CrewError, Halt
+from crew.protocols.events import Event, FileChanged
+from crew.protocols.ports import Execution
+from crew.protocols.text import one_line
 from crew.sandbox import Confinement, Sandbox, choose_sandbox
 from crew.sandbox.environment import project_environment
 from crew.sandbox.scratch import scratch_for
@@ -18,11 +23,6 @@ from crew.workspace.scratch_copy import copy_workspace
 from crew.workspace.tracker import Change, Manifest, Tracker
 from crew.workspace.tree import Tree, is_text
 from crew.workspace.view import View
-from memory.versions import Versions
-from protocols.errors import CommandError, CrewError, Halt
-from protocols.events import Event, FileChanged
-from protocols.ports import Execution
-from protocols.text import one_line
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec import msgpack
 
+from crew.memory.versions import Versions
+from crew.protocols.errors import CrewError
 from crew.workspace.ignores import CACHES
 from crew.workspace.protection import Protection
 from crew.workspace.scan import Entry, Scan
 from crew.workspace.tree import Tree, is_text, parents
-from memory.versions import Versions
-from protocols.errors import CrewError
 
 Change = tuple[str, str | None, str | None]  # a path, and its versions before and after
 Manifest = dict[str, str]  # the version at each path

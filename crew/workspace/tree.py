@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from memory.versions import KEEP_LIMIT, UNKEPT, Content
+from crew.memory.versions import KEEP_LIMIT, UNKEPT, Content
 
 TEMPORARY = ".crew-write"  # one name, so that whatever a crash leaves can be found
 LINK_MODE = stat.S_IFLNK | 0o777

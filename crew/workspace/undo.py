@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from crew.memory.versions import UNKEPT, Versions
+from crew.protocols.state import FileHistory, State
 from crew.workspace.ignores import CACHES
 from crew.workspace.tracker import load_baseline
 from crew.workspace.tree import Tree
-from memory.versions import UNKEPT, Versions
-from protocols.state import FileHistory, State
 
 _CLOCK_SLACK = 0.05  # seconds by which a file's time may lag the clock
 

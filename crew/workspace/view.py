@@ -11,16 +11,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from crew.memory.versions import KEEP_LIMIT, Content
+from crew.protocols.errors import CommandError
+from crew.protocols.events import FileChanged
+from crew.protocols.ports import Execution
+from crew.protocols.text import one_line
+from crew.roles.files.text import TooLarge
 from crew.workspace.ignores import walk
 from crew.workspace.protection import Globs
 from crew.workspace.tracker import Change
 from crew.workspace.tree import TEMPORARY, is_text, parents, unkept_version
-from memory.textfile import TooLarge
-from memory.versions import KEEP_LIMIT, Content
-from protocols.errors import CommandError
-from protocols.events import FileChanged
-from protocols.ports import Execution
-from protocols.text import one_line
 
 if TYPE_CHECKING:
     from crew.workspace.shared import SharedWorkspace

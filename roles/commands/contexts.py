@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from protocols.errors import CommandError
-from protocols.events import ContextSwitched
-from protocols.ports import Desk, Workspace
-from protocols.text import plain_name, suggest
-from roles.commands.base import builtin
-from roles.files import exists, read_text
-from roles.templates import departures, folder_name, template_path
+from crew.protocols.errors import CommandError
+from crew.protocols.events import ContextSwitched
+from crew.protocols.ports import AgentContext, Workspace
+from crew.protocols.text import plain_name, suggest
+from crew.roles.command import builtin
+from crew.roles.files.access import exists, read_text
+from crew.roles.verification.templates import departures, folder_name, template_path
 
 _USUAL_CARD = Path(__file__).parents[1] / "prompts" / "context-card.md"
 
@@ -34,58 +34,58 @@ def _card_template(workspace: Workspace) -> str:
 
 
 @builtin("read")
-async def list_contexts(desk: Desk) -> str:
+async def list_contexts(ctx: AgentContext) -> str:
     """Name the contexts, and show the form of a card."""
-    workspace = desk.workspace
+    workspace = ctx.workspace
     closed = {name: exists(workspace, f"contexts/{name}/summary.md") for name in _names(workspace)}
     lines = [f"- {name} ({'closed' if is_closed else 'open'})" for name, is_closed in closed.items()]
     return "\n".join([*(lines or ["There are no contexts."]), "", "A card has this form:", _card_template(workspace)])
 
 
 @builtin("read")
-async def get_current_context(desk: Desk) -> str:
+async def get_current_context(ctx: AgentContext) -> str:
     """Show the card of the context that you work in."""
-    name = (await desk.thread()).context
-    return read_text(desk.workspace, card_path(name)) if name else "You work in no context."
+    name = (await ctx.thread()).context
+    return read_text(ctx.workspace, card_path(name)) if name else "You work in no context."
 
 
 @builtin("files")
-async def create_context(desk: Desk, name: str, text: str) -> str:
+async def create_context(ctx: AgentContext, name: str, text: str) -> str:
     """Open a line of research.
 
     Args:
         text: Its card, in Markdown, with the headings Goal, Abstract, Success metrics, Deliverables and Guidance.
     """
-    if exists(desk.workspace, path := card_path(name := folder_name(name))):
+    if exists(ctx.workspace, path := card_path(name := folder_name(name))):
         raise CommandError(f"The context '{name}' exists already. Switch to it, or choose another name.")
-    await desk.workspace.change({path: text.encode()})
-    gaps = " ".join(departures(_card_template(desk.workspace), text))
+    await ctx.workspace.change({path: text.encode()})
+    gaps = " ".join(departures(_card_template(ctx.workspace), text))
     return f"Created {path}." + (f" Against the form of a card: {gaps}" if gaps else "")
 
 
 @builtin("journal")
-async def switch_context(desk: Desk, name: str) -> str:
+async def switch_context(ctx: AgentContext, name: str) -> str:
     """Work in a context. Its card stays in front of you."""
-    name = _find(desk.workspace, name)
-    await desk.record(ContextSwitched(name, thread=(await desk.thread()).id))
+    name = _find(ctx.workspace, name)
+    await ctx.record(ContextSwitched(name, thread=(await ctx.thread()).id))
     return f"You now work in '{name}'. Keep its files in contexts/{name}/."
 
 
 @builtin("files")
-async def evaluate_context(desk: Desk, name: str, text: str) -> str:
+async def evaluate_context(ctx: AgentContext, name: str, text: str) -> str:
     """Record how far a context has met its success metrics."""
-    path = f"contexts/{_find(desk.workspace, name)}/evaluations.md"
-    await desk.workspace.update(path, lambda old, _: b"\n".join(filter(None, [old, f"{text.rstrip()}\n".encode()])))
+    path = f"contexts/{_find(ctx.workspace, name)}/evaluations.md"
+    await ctx.workspace.update(path, lambda old, _: b"\n".join(filter(None, [old, f"{text.rstrip()}\n".encode()])))
     return f"Added to {path}."
 
 
 @builtin("files")
-async def close_context(desk: Desk, name: str, summary: str) -> str:
+async def close_context(ctx: AgentContext, name: str, summary: str) -> str:
     """End a line of research, and save what it found."""
-    name, thread = _find(desk.workspace, name), await desk.thread()
+    name, thread = _find(ctx.workspace, name), await ctx.thread()
     if thread.context == name:
-        await desk.record(ContextSwitched("", thread=thread.id))
-    await desk.workspace.change({(path := f"contexts/{name}/summary.md"): f"{summary.rstrip()}\n".encode()})
+        await ctx.record(ContextSwitched("", thread=thread.id))
+    await ctx.workspace.change({(path := f"contexts/{name}/summary.md"): f"{summary.rstrip()}\n".encode()})
     return f"Closed, with its summary in {path}."
 
 

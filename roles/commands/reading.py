@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from anyio.to_thread import run_sync
 from pathspec import GitIgnoreSpec
 
-from memory.documents import document_text, is_html, kind_of
-from memory.textfile import TooLarge, decode
-from protocols.errors import CommandError
-from protocols.ports import Desk, Workspace
-from protocols.records import Result
-from roles.commands.base import builtin
-from roles.commands.excerpts import around
-from roles.files import read_text
+from crew.protocols.errors import CommandError
+from crew.protocols.ports import AgentContext, Workspace
+from crew.protocols.records import Result
+from crew.roles.command import builtin
+from crew.roles.commands.editing.excerpts import around
+from crew.roles.files.access import read_text
+from crew.roles.files.documents import document_text, is_html, kind_of
+from crew.roles.files.text import TooLarge, decode
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -37,10 +37,15 @@ _EXCERPT = 200
 
 @builtin("read", short_options=("start_line", "end_line"))
 async def read_file(
-    desk: Desk, path: str, start_line: int = 1, end_line: int | None = None, column: int = 1, strip_html: bool = False
+    ctx: AgentContext,
+    path: str,
+    start_line: int = 1,
+    end_line: int | None = None,
+    column: int = 1,
+    strip_html: bool = False,
 ) -> Result:
     """Read a text, PDF, Word or Excel file."""
-    workspace = desk.workspace
+    workspace = ctx.workspace
     path = workspace.locate(path)
     try:
         data, version = workspace.read(path, _INLINE_BYTES)
@@ -85,9 +90,9 @@ def _page(text: str, line: int, last: int | None, column: int) -> str:
 
 
 @builtin("read")
-async def list_files(desk: Desk, path: str = ".") -> str:
+async def list_files(ctx: AgentContext, path: str = ".") -> str:
     """List the files in a folder and below."""
-    return await run_sync(_listing, desk.workspace, desk.workspace.locate(path))
+    return await run_sync(_listing, ctx.workspace, ctx.workspace.locate(path))
 
 
 def _listing(workspace: Workspace, folder: str) -> str:
@@ -103,10 +108,10 @@ def _listing(workspace: Workspace, folder: str) -> str:
 
 
 @builtin("read")
-async def search_files(desk: Desk, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
+async def search_files(ctx: AgentContext, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
     """Find the lines that match a regular expression."""
     context = min(max(context, 0), MAX_CONTEXT)
-    return await run_sync(_search, desk.workspace, pattern, path, glob, context, abandon_on_cancel=True)
+    return await run_sync(_search, ctx.workspace, pattern, path, glob, context, abandon_on_cancel=True)
 
 
 def _search(workspace: Workspace, pattern: str, path: str, glob: str, context: int) -> str:

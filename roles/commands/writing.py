@@ -2,22 +2,22 @@
 
 from anyio.to_thread import run_sync
 
-from memory.textfile import TextFile, decode
-from protocols.errors import CommandError
-from protocols.ports import Desk
-from roles.commands.base import builtin
-from roles.commands.excerpts import changed_lines
-from roles.commands.replacing import Replaced, replace
-from roles.commands.syntax import find_fault, is_checked, new_fault
+from crew.protocols.errors import CommandError
+from crew.protocols.ports import AgentContext
+from crew.roles.command import builtin
+from crew.roles.commands.editing.excerpts import changed_lines
+from crew.roles.commands.editing.replacing import Replaced, replace
+from crew.roles.commands.editing.syntax import find_fault, is_checked, new_fault
+from crew.roles.files.text import TextFile, decode
 
 _BROKEN = " It is not valid {0.language} now. Line {0.line}: {0.message}."
 _UNFINISHED = " It is not valid {0.language} yet, which is fine if more follows. Line {0.line}: {0.message}."
 
 
 @builtin("files", blocks={"text": "\n"})
-async def write_file(desk: Desk, path: str, text: str) -> str:
+async def write_file(ctx: AgentContext, path: str, text: str) -> str:
     """Create a file, or replace all of its text."""
-    seen = (await desk.thread()).seen.get(desk.workspace.locate(path))
+    seen = (await ctx.thread()).seen.get(ctx.workspace.locate(path))
     before = ""
 
     def write(data: bytes, version: str | None) -> bytes:
@@ -31,14 +31,14 @@ async def write_file(desk: Desk, path: str, text: str) -> str:
         before = file.text
         return file.encode(text)
 
-    await desk.workspace.update(path, write)
+    await ctx.workspace.update(path, write)
     if text and text == before:
         return f"{path} held that very text already, so nothing has changed."
     return f"Wrote {path}.{await _syntax_note(_BROKEN, path, before, text)}"
 
 
 @builtin("files", blocks={"old": "", "new": ""})
-async def edit_file(desk: Desk, path: str, old: str, new: str, replace_all: bool = False) -> str:
+async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace the text `old`, which must be unique in the file, with `new`."""
     if not old:
         raise CommandError("`old` is empty. Give the text to replace, or use append_file or write_file.")
@@ -49,19 +49,19 @@ async def edit_file(desk: Desk, path: str, old: str, new: str, replace_all: bool
 
     def edit(data: bytes, version: str | None) -> bytes:
         nonlocal before, edited
-        file = decode(data if version else desk.workspace.read(path)[0])  # which explains a missing file
+        file = decode(data if version else ctx.workspace.read(path)[0])  # which explains a missing file
         before = file.text
         edited = replace(before, old, new, replace_all, parses=lambda text: not find_fault(path, text))
         return file.encode(edited.text)
 
-    await desk.workspace.update(path, edit)
+    await ctx.workspace.update(path, edit)
     how = f" in {edited.places} places" * (edited.places > 1) + ", fitting the indentation" * edited.reindented
     note = await _syntax_note(_BROKEN, path, before, edited.text)
     return f"Edited {path}{how}.{note} {await run_sync(changed_lines, before, edited.text)}"
 
 
 @builtin("files", blocks={"text": "\n"})
-async def append_file(desk: Desk, path: str, text: str) -> str:
+async def append_file(ctx: AgentContext, path: str, text: str) -> str:
     """Add text to the end of a file."""
     before = ""
 
@@ -71,7 +71,7 @@ async def append_file(desk: Desk, path: str, text: str) -> str:
         before = file.text
         return file.encode(before + text)
 
-    await desk.workspace.update(path, append)
+    await ctx.workspace.update(path, append)
     return f"Appended to {path}.{await _syntax_note(_UNFINISHED, path, before, before + text)}"
 
 
@@ -82,16 +82,16 @@ async def _syntax_note(wording: str, path: str, before: str, after: str) -> str:
 
 
 @builtin("files")
-async def move_file(desk: Desk, path: str, to: str) -> str:
+async def move_file(ctx: AgentContext, path: str, to: str) -> str:
     """Move or rename a file."""
-    await desk.workspace.move(path, to)
+    await ctx.workspace.move(path, to)
     return f"Moved {path} to {to}."
 
 
 @builtin("files")
-async def delete_file(desk: Desk, path: str) -> str:
+async def delete_file(ctx: AgentContext, path: str) -> str:
     """Delete a file."""
-    await desk.workspace.change({path: None})
+    await ctx.workspace.change({path: None})
     return f"Deleted {path}."
 
 

@@ -12,16 +12,18 @@ from pathlib import Path
 from random import Random
 
 from crew.cli import main
-from memory import controls
-from memory.runs import find_run
-from protocols.errors import CrewError
+from crew.memory.journal import controls
+from crew.memory.journal.runs import find_run
+from crew.protocols.errors import CrewError
 from tests.chaos import promises, scenario
 from tests.support.model_server import ModelServer
 from tests.support.teams import Project, eventually
 
 # Forking from a process that has done the imports makes a start cheap enough for thousands of them.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["tests.chaos.harness", "crew.launch", "crew.cli.foreground", "crew.models.remote"])
+_PROCESSES.set_forkserver_preload(
+    ["tests.chaos.harness", "crew.launch.launcher", "crew.cli.foreground", "crew.models.remote"]
+)
 _SIGNALS = [signal.SIGKILL] * 6 + [signal.SIGINT, signal.SIGHUP]
 
 

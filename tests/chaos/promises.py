@@ -5,9 +5,9 @@ from collections import Counter
 
 import psutil
 
-from memory.home import crew_home
-from protocols import events as ev
-from protocols.state import State
+from crew.memory.home import crew_home
+from crew.protocols import events as ev
+from crew.protocols.state import State
 from tests.chaos.scenario import FINAL_FILES, KEY, PRIVATE, last_serial
 from tests.support.teams import eventually
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from protocols.conversation import ToolResult
-from protocols.events import Replied, RunResumed
-from protocols.transcript import fold_transcripts
+from crew.protocols.conversation import ToolResult
+from crew.protocols.events import Replied, RunResumed
+from crew.protocols.transcript import fold_transcripts
 from tests.chaos.harness import try_seed
 
 

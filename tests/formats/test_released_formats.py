@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from crew.memory.home import crew_home
+from crew.memory.journal.runs import find_run
 from crew.teamfile.setup import Setup
-from memory.home import crew_home
-from memory.runs import find_run
 
 
 @pytest.mark.parametrize("home", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)

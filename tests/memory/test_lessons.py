@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from memory.lessons import ALLOWANCE, MAX_LESSON, Lessons
-from protocols.errors import CrewError
+from crew.memory.lessons import ALLOWANCE, MAX_LESSON, Lessons
+from crew.protocols.errors import CrewError
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
-from protocols.events import Planned, TaskEnded, ThreadOpened
-from protocols.planning import MAX_TASKS, PlanRefused, resolve_plan
-from protocols.state import State
-from protocols.tasks import TaskSpec
-from roles.catalog import make_agent
+from crew.protocols.events import Planned, TaskEnded, ThreadOpened
+from crew.protocols.planning import MAX_TASKS, PlanRefused, resolve_plan
+from crew.protocols.state import State
+from crew.protocols.tasks import TaskSpec
+from crew.roles.catalog import make_agent
 from tests.support.teams import task
 
 AGENTS = {name: make_agent(name) for name in ("manager", "coder")}

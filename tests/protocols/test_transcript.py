@@ -1,9 +1,9 @@
 import pytest
 
-from protocols import events as ev
-from protocols.records import Call
-from protocols.transcript import Exchange
-from roles.loop_steps import Got, Seen
+from crew.protocols import events as ev
+from crew.protocols.records import Call
+from crew.protocols.transcript import Exchange
+from crew.roles.supervision.loop_steps import Got, Seen
 
 
 @pytest.mark.parametrize(("exit_code", "shown"), [(1, "2 left"), (None, "Error: 2 left")])

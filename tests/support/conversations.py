@@ -3,8 +3,8 @@
 from hypothesis import strategies as st
 
 from crew.models.near_misses import make_call, understand
-from protocols.conversation import Completion, Request, Tool, ToolResult
-from protocols.events import Replied
+from crew.protocols.conversation import Completion, Request, Tool, ToolResult
+from crew.protocols.events import Replied
 
 PROPERTIES = {"path": {"type": "string"}, "lines": {"type": "integer"}}
 TOOLS = (

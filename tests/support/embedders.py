@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from memory.embedder import EmbedderUnavailable
+from crew.memory.notes.embedder import EmbedderUnavailable
 
 
 class Words:

@@ -5,12 +5,12 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from memory.journal import row
-from memory.locks import try_lock
-from memory.runs import new_run
-from memory.versions import Content, Versions
-from protocols import events as ev
-from protocols.records import Agent, Budget, Call, Cost, Outcome, Task
+from crew.memory.journal.runs import new_run
+from crew.memory.journal.store import row
+from crew.memory.locks import try_lock
+from crew.memory.versions import Content, Versions
+from crew.protocols import events as ev
+from crew.protocols.records import Agent, Budget, Call, Cost, Outcome, Task
 
 START = 1_790_000_000
 

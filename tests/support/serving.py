@@ -9,7 +9,7 @@ import sys
 from contextlib import closing
 from typing import NamedTuple
 
-from memory.runs import RunFolder
+from crew.memory.journal.runs import RunFolder
 from tests.support.model_server import PATIENCE
 from tests.support.teams import eventually, task
 

@@ -10,9 +10,9 @@ from contextlib import closing
 import anyio
 
 import crew
-from crew import launch
-from memory import controls
-from memory.runs import find_run
+from crew.launch import launcher
+from crew.memory.journal import controls
+from crew.memory.journal.runs import find_run
 from tests.support.model_server import PATIENCE, call
 
 DONE = call("task_complete", summary="Finished.")
@@ -72,7 +72,7 @@ class Project:
         return self.background.submit(self.run, **options)
 
     def resume(self, **totals):
-        return anyio.run(launch.resume(find_run("r"), print, **totals).go)
+        return anyio.run(launcher.resume(find_run("r"), print, **totals).go)
 
     def say(self, to, text, **options):
         controls.say(find_run("r"), to, text, **options)

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+from crew.memory.versions import Versions
+from crew.protocols import events as ev
+from crew.protocols.records import Budget
+from crew.protocols.state import State
+from crew.roles.commands import reading, shell, writing
 from crew.workspace.shared import Rules, SharedWorkspace
 from crew.workspace.undo import undo
-from memory.versions import Versions
-from protocols import events as ev
-from protocols.records import Budget
-from protocols.state import State
-from roles.commands import executing, reading, writing
 
-COMMANDS = {command.name: command for module in (reading, writing, executing) for command in module.COMMANDS}
+COMMANDS = {command.name: command for module in (reading, writing, shell) for command in module.COMMANDS}
 
 
 class Bench:

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tui.graph import NODE, draw
+from crew.tui.graph import NODE, draw
 
 
 def test_a_diamond():

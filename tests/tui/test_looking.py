@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from memory.locks import try_lock
-from protocols import events as ev
-from protocols.records import Agent, Cost, Outcome, Task
+from crew.memory.locks import try_lock
+from crew.protocols import events as ev
+from crew.protocols.records import Agent, Cost, Outcome, Task
 from tests.support.journals import Written, dev_run
 
 pytestmark = pytest.mark.anyio
@@ -145,7 +145,7 @@ async def test_a_tiny_terminal_breaks_nothing(watch):
 @pytest.mark.parametrize("view", ["f2", "f3", "f4"])
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)], ids=["small", "large"])
 async def test_snapshot(watch, snapshot, monkeypatch, size, view):
-    monkeypatch.setattr("tui.feed.Feed.seconds", 60)
+    monkeypatch.setattr("crew.tui.feed.Feed.seconds", 60)
     monkeypatch.setattr("time.localtime", time.gmtime)
     with closing(dev_run()) as run:
         async with watch(run, size) as person:

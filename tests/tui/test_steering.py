@@ -3,12 +3,12 @@ from contextlib import closing
 import pytest
 from textual.events import Key, Paste
 
-from crew.learning.feedback import lessons_of
+from crew.memory.ratings import ratings_of
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.records import Agent
+from crew.runtime.stores import lessons_of
 from crew.teamfile.load import load_setup
-from memory.ratings import ratings_of
-from protocols import events as ev
-from protocols.errors import CrewError
-from protocols.records import Agent
 from tests.support.journals import Written
 
 pytestmark = pytest.mark.anyio

@@ -13,13 +13,13 @@ import pytest
 
 from crew.cli.console import CREW
 from crew.cli.hosting import recall, resume_detached
-from crew.stores import store_folder
+from crew.memory.notes.store import NoteStore
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.records import Budget
+from crew.protocols.state import State
+from crew.runtime.stores import store_folder
 from crew.teamfile.load import load_setup
-from memory.note_store import NoteStore
-from protocols import events as ev
-from protocols.errors import CrewError
-from protocols.records import Budget
-from protocols.state import State
 from tests.support.model_server import Gate, Say
 
 termios = pytest.importorskip("termios")

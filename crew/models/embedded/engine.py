@@ -14,8 +14,8 @@ from anyio.abc import Process
 
 from crew.models.embedded.weights import Weights
 from crew.models.provider import Fatal
-from protocols.records import Cost
-from protocols.text import one_line
+from crew.protocols.records import Cost
+from crew.protocols.text import one_line
 
 SERVERS = Path(__file__).with_name("servers")
 _LONGEST_FOLDER = 60  # a socket's whole path may have about 100 bytes

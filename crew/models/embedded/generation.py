@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from protocols.conversation import Completion, Request
+from crew.protocols.conversation import Completion, Request
 
 RETRY_TEMPERATURE = 0.7  # after a failure, a model that takes its likeliest words would only repeat itself
 

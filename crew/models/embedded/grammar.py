@@ -18,8 +18,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from protocols.conversation import Tool
-from protocols.records import Call
+from crew.protocols.conversation import Tool
+from crew.protocols.records import Call
 
 Schema = dict[str, Any]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import aiohttp
 
-from memory.home import crew_home
+from crew.memory.home import crew_home
 
 CONVERSATION_BYTES = 2_000_000_000
 SYSTEM_PROMPT_BYTES = 400_000_000

@@ -15,11 +15,11 @@ from crew.models.embedded.weights import Weights, find
 from crew.models.endpoint import Endpoint
 from crew.models.provider import Fault, Listener, Overflow, Provider
 from crew.models.remote import Remote
+from crew.protocols.conversation import Completion, Request
+from crew.protocols.errors import CrewError
+from crew.protocols.records import Cost
+from crew.protocols.text import suggest
 from crew.teamfile.schema import LOCAL
-from protocols.conversation import Completion, Request
-from protocols.errors import CrewError
-from protocols.records import Cost
-from protocols.text import suggest
 
 TEMPLATE_BYTES = 500  # for what a chat template adds
 SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")

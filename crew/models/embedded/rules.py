@@ -12,9 +12,9 @@ from typing import Any
 from crew.models.embedded import text_calls
 from crew.models.embedded.generation import RETRY_TEMPERATURE, Generation
 from crew.models.near_misses import make_call
-from protocols.conversation import Completion, Request, Situation, Turn
-from protocols.events import Replied
-from protocols.text import file_names
+from crew.protocols.conversation import Completion, Request, Situation, Turn
+from crew.protocols.events import Replied
+from crew.protocols.text import file_names
 
 FILE_TOKENS = 400  # past this it is rambling, unless the file was long already
 ANSWER_CHARACTERS = 1000

@@ -6,8 +6,8 @@ from typing import Any
 from crew.models.embedded.generation import RETRY_TEMPERATURE, Generation
 from crew.models.embedded.grammar import grammar_for, read_reply, write_reply
 from crew.models.near_misses import broken_call, make_call
-from protocols.conversation import Completion, Request, Tool, ToolResult, Turn
-from protocols.events import Replied
+from crew.protocols.conversation import Completion, Request, Tool, ToolResult, Turn
+from crew.protocols.events import Replied
 
 TEMPERATURE = 0.2
 _WRITTEN = "written"  # the reply word for word, since the engine reads again whatever differs from what it wrote

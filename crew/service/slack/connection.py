@@ -15,13 +15,13 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
+from crew.protocols.errors import CrewError
+from crew.protocols.text import one_line
 from crew.service.service import Service
 from crew.service.slack.listening import Listener
 from crew.service.slack.messages import ANSWERS
 from crew.service.slack.reporting import Reporter
 from crew.service.slack.sending import Sender, error_of
-from protocols.errors import CrewError
-from protocols.text import one_line
 
 _ID = re.compile(r"[UWCG][A-Z0-9]{2,}")
 _TOKENS = {

@@ -9,15 +9,15 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from crew.memory.journal.runs import RunFolder
+from crew.protocols.errors import CrewError
+from crew.protocols.records import ALL
+from crew.protocols.state import State
+from crew.protocols.text import plain_name
 from crew.service.service import Service
 from crew.service.slack import messages
 from crew.service.slack.sending import Sender
 from crew.service.slack.threads import Thread
-from memory.runs import RunFolder
-from protocols.errors import CrewError
-from protocols.records import ALL
-from protocols.state import State
-from protocols.text import plain_name
 
 _NEW_WORDS = (None, "thread_broadcast", "file_share")  # other subtypes are edits, joins and the like
 _NOT_ALLOWED = "You are not among those who may use Crew here. Ask whoever runs it to add you or this channel."

@@ -6,10 +6,10 @@ link or markup there. A message's own `text`, which it does parse, is always Cre
 
 from typing import Any, TypedDict
 
-from crew.result import Result
-from protocols.events import Asked, RunEnded
-from protocols.state import State
-from protocols.text import clip, one_line, printable
+from crew.protocols.events import Asked, RunEnded
+from crew.protocols.result import Result
+from crew.protocols.state import State
+from crew.protocols.text import clip, one_line, printable
 
 MAX_TEXT = 2900  # characters in a block
 ANSWERS = {"approve": "yes", "refuse": "No. It was refused in Slack."}  # by button

@@ -7,14 +7,14 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from crew.protocols import events as ev
+from crew.protocols.records import HUMAN
+from crew.protocols.state import State
 from crew.service.journals import follow, is_real_end
 from crew.service.service import Service
 from crew.service.slack import messages
 from crew.service.slack.sending import Sender
 from crew.service.slack.threads import PREFIX, Thread
-from protocols import events as ev
-from protocols.records import HUMAN
-from protocols.state import State
 
 _SECONDS_PER_UPDATE = 1.5  # Slack allows an app about 50 edits a minute, in all its threads together
 _LEAST_SECONDS = 3

@@ -7,7 +7,7 @@ import anyio
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from crew.readiness import Say
+from crew.launch.readiness import Say
 from crew.service.slack.messages import Post, plain
 from crew.service.slack.threads import Thread
 

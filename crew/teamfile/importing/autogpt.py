@@ -3,9 +3,9 @@
 import math
 from pathlib import Path
 
+from crew.protocols.errors import CrewError
+from crew.roles.catalog import ROLES
 from crew.teamfile.importing.draft import TAKEN, Draft, fresh_name, listed, paragraphs, words
-from protocols.errors import CrewError
-from roles.catalog import ROLES
 
 _DIRECTIVES = ("constraints", "resources", "best_practices")
 

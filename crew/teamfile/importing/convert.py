@@ -4,10 +4,10 @@ from pathlib import Path
 
 import yaml
 
+from crew.protocols.errors import CrewError
 from crew.teamfile.importing.autogpt import from_autogpt
 from crew.teamfile.importing.crewai import from_crewai
 from crew.teamfile.importing.draft import Draft
-from protocols.errors import CrewError
 
 _FOLDERS = ("", "config/", "*/config/", "src/*/config/", "src/*/crews/*/config/")
 

@@ -5,13 +5,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from crew.protocols.errors import CrewError
+from crew.protocols.records import ALL, HUMAN
+from crew.protocols.text import plain_name
+from crew.roles.catalog import BUILTINS, EXECUTING, make_agent
 from crew.teamfile.importing.draft import TAKEN, Draft, fresh_name, listed, paragraphs, words
 from crew.teamfile.importing.llm import add_model
 from crew.teamfile.variables import map_text, texts
-from protocols.errors import CrewError
-from protocols.records import ALL, HUMAN
-from protocols.text import plain_name
-from roles.catalog import BUILTINS, EXECUTING, make_agent
 
 _PLACEHOLDER = re.compile(r"\{([^\W\d](?:[\w -]{0,60}\w)?)\}")
 _TOOLS = {  # a pattern on a tool's name, and the commands that do its job

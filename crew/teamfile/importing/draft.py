@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from crew.protocols.records import ALL, HUMAN
 from crew.teamfile.document import Document, read_document
-from protocols.records import ALL, HUMAN
 
 # An agent of such a name would be refused, or would take no tasks.
 TAKEN = (HUMAN, ALL, "manager", "critic", "reflector")

@@ -5,8 +5,8 @@ import yaml
 
 from crew.learning.cases import Case, cases_path, load_cases
 from crew.learning.trials import judge, lay_out
+from crew.protocols.errors import CrewError
 from crew.teamfile.load import BUILT_IN, load_setup
-from protocols.errors import CrewError
 
 SOLUTIONS = yaml.safe_load(Path(__file__).with_name("solutions.yaml").read_bytes())
 SETUP = load_setup(BUILT_IN, "solo")

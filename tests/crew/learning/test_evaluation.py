@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from crew.learning.scores import interval
-from memory.runs import all_runs
+from crew.memory.journal.runs import all_runs
 from tests.support.model_server import Gate, Say, call, error, together
 from tests.support.teams import DONE, write
 

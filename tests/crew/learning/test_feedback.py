@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from crew.learning.feedback import lessons_of, teach
+from crew.learning.feedback import teach
+from crew.memory.journal.runs import find_run
+from crew.protocols.errors import CrewError
+from crew.runtime.stores import lessons_of
 from crew.teamfile.load import load_setup
-from memory.runs import find_run
-from protocols.errors import CrewError
 from tests.support.model_server import Gate, Say, call
 from tests.support.teams import APPROVE, DONE, FINISH, plan, task, write
 

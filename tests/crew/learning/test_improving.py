@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from crew.cli.running import refined
-from crew.launch import start
+from crew.launch.launcher import start
 from crew.learning.prompt_writing import write_prompt
 from crew.learning.refining import settle
+from crew.protocols.errors import CrewError
 from crew.teamfile.load import load_setup
-from protocols.errors import CrewError
 from tests.support.model_server import Say, call, error, together
 from tests.support.teams import DONE, write
 

@@ -12,8 +12,8 @@ from crew.models.json_calls import to_plain
 from crew.models.loose_json import encode
 from crew.models.provider import Fault
 from crew.models.quirks import Quirks
-from protocols.conversation import Completion
-from protocols.records import Cost
+from crew.protocols.conversation import Completion
+from crew.protocols.records import Cost
 from tests.support.conversations import answered, ask, conversations, made, request
 from tests.support.model_server import Raw, Say, call, check_shape, chunk, events, together
 

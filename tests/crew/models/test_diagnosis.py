@@ -5,7 +5,7 @@ import pytest
 
 from crew.models.diagnosis import retry_after
 from crew.models.provider import Fatal, Overflow, Passing, Refused
-from protocols.records import Cost
+from crew.protocols.records import Cost
 from tests.support.conversations import ask
 from tests.support.model_server import Raw, Say, chunk, error, events
 

@@ -1,7 +1,7 @@
 import pytest
 
 from crew.models.json_calls import read_reply, to_plain
-from protocols.conversation import Completion
+from crew.protocols.conversation import Completion
 from tests.support.conversations import TOOLS, answered, ask, made, request
 
 COMMAND = '{"name": "read_file", "args": {"path": "a"}}'

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crew.models.near_misses import make_call, understand
-from protocols.conversation import Completion
+from crew.protocols.conversation import Completion
 from tests.support.conversations import answered, made, request
 
 READ = '{"name": "read_file", "arguments": {"path": "a"}}'

@@ -2,9 +2,9 @@ import anyio
 import pytest
 
 from crew.models.provider import Adapted, Fatal, Overflow
-from protocols.conversation import ToolResult
-from protocols.events import Replied
-from protocols.records import Call, Cost
+from crew.protocols.conversation import ToolResult
+from crew.protocols.events import Replied
+from crew.protocols.records import Call, Cost
 from tests.support.conversations import ask
 from tests.support.model_server import Raw, chunk, error, events
 

@@ -8,9 +8,9 @@ from openai.types import ChatModel
 
 from crew.models.prices import CachingCost
 from crew.models.resolve import OPENAI_MODEL, OPENAI_URL, resolve
+from crew.protocols.errors import CrewError
+from crew.protocols.records import Cost
 from crew.teamfile.schema import ModelSpec
-from protocols.errors import CrewError
-from protocols.records import Cost
 
 KEY = {"OPENAI_API_KEY": "sk-openai"}
 OTHER = {"name": "mine", "base_url": "http://localhost:8000/v1"}
@@ -37,18 +37,18 @@ def test_the_default_is_a_listed_model_on_the_responses_api():
     found = endpoint()
     assert found.spec.name in get_args(ChatModel)
     assert (found.spec.base_url, found.spec.api, found.key) == (OPENAI_URL, "responses", "sk-openai")
-    assert found.tariff and found.context_tokens > 128_000 and found.max_output_tokens == 4096
+    assert found.pricing and found.context_tokens > 128_000 and found.max_output_tokens == 4096
 
 
 def test_an_embedded_model_is_free_and_small():
     found = endpoint(name="local:some/repo")
     assert (found.context_tokens, found.max_output_tokens, found.key) == (8192, 1024, "")
-    assert found.tariff.ceiling(10**6, 10**6) == 0
+    assert found.pricing.ceiling(10**6, 10**6) == 0
 
 
 def test_an_unknown_model_has_no_price_and_a_usual_window():
     found = endpoint(**OTHER)
-    assert (found.tariff, found.context_tokens, found.spec.api) == (None, 128_000, "chat")
+    assert (found.pricing, found.context_tokens, found.spec.api) == (None, 128_000, "chat")
     assert endpoint(**OTHER, context_tokens=4096).max_output_tokens == 1024
 
 
@@ -101,19 +101,19 @@ def test_a_bad_entry_is_explained_without_its_secrets(entry, words):
 
 
 def test_a_stated_price_counts_cached_tokens():
-    tariff = endpoint(price={"input": 2, "output": 10, "cached_input": 1}).tariff
-    assert tariff.charge(Cost(0, 10**6, 10**6, 500_000)) == 11.5
-    assert tariff.ceiling(10**6, 10**6) == 12
+    pricing = endpoint(price={"input": 2, "output": 10, "cached_input": 1}).pricing
+    assert pricing.charge(Cost(0, 10**6, 10**6, 500_000)) == 11.5
+    assert pricing.ceiling(10**6, 10**6) == 12
 
 
 @pytest.mark.parametrize("tier", ["", "priority"])
 @pytest.mark.parametrize(("prompt", "read", "written"), [(1000, 0, 0), (9000, 5000, 3000), (400_000, 0, 400_000)])
 def test_a_listed_price_agrees_with_its_source_and_stays_under_the_ceiling(tier, prompt, read, written):
-    tariff = endpoint(params={"service_tier": tier}).tariff
+    pricing = endpoint(params={"service_tier": tier}).pricing
     usage = Usage(input_tokens=prompt, output_tokens=70, cache_read_tokens=read, cache_write_tokens=written)
     listed = calc_price(usage, OPENAI_MODEL, price_context={"service_tier": tier})
-    charge = tariff.charge(CachingCost(0, prompt, 70, read, written))
-    assert charge == pytest.approx(float(listed.total_price)) and charge <= tariff.ceiling(prompt, 70)
+    charge = pricing.charge(CachingCost(0, prompt, 70, read, written))
+    assert charge == pytest.approx(float(listed.total_price)) and charge <= pricing.ceiling(prompt, 70)
 
 
 def test_a_complete_entry_loads_no_heavy_library():

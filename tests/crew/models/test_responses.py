@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from crew.models.loose_json import encode
 from crew.models.provider import Overflow, Passing, Refused
 from crew.models.responses import shape
-from protocols.conversation import Completion
+from crew.protocols.conversation import Completion
 from tests.support.conversations import answered, ask, conversations, made
 from tests.support.model_server import Raw, events
 

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from crew.models.provider import Fatal, Passing
-from protocols.records import Cost
+from crew.protocols.records import Cost
 from tests.support.conversations import ask
 from tests.support.model_server import HANG_UP, Gate, ModelServer, Raw, Say, chunk, error, events
 

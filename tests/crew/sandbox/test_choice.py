@@ -3,10 +3,10 @@ from functools import cache
 
 import pytest
 
+from crew.protocols.errors import CrewError
 from crew.sandbox import Confinement, bubblewrap, choice, choose_sandbox, lockdown
 from crew.sandbox.seatbelt import profile_options
 from crew.sandbox.view import view_of
-from protocols.errors import CrewError
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="Linux kinds")
 

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 pytestmark = pytest.mark.anyio
 

@@ -7,8 +7,8 @@ import subprocess
 import anyio
 import pytest
 
+from crew.protocols.errors import CrewError
 from crew.sandbox import choose_sandbox, container_engines
-from protocols.errors import CrewError
 
 pytestmark = pytest.mark.anyio
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crew.protocols.errors import CommandError
 from crew.sandbox.process import OUTPUT_BYTES, Output
-from protocols.errors import CommandError
 
 pytestmark = pytest.mark.anyio
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux finds detached children")

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from memory import controls
+from crew.memory.journal import controls
 from tests.support.model_server import PATIENCE, Gate, Say
 from tests.support.serving import Served, solo
 from tests.support.teams import DONE, eventually, write

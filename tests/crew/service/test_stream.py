@@ -2,9 +2,9 @@ from contextlib import aclosing, closing
 
 import pytest
 
+from crew.memory.journal.runs import new_run
+from crew.memory.locks import try_lock
 from crew.service import stream
-from memory.locks import try_lock
-from memory.runs import new_run
 
 
 @pytest.mark.anyio

@@ -1,8 +1,8 @@
 import pytest
 
+from crew.protocols.errors import CrewError
 from crew.teamfile.importing.convert import convert
 from crew.teamfile.load import load_setup
-from protocols.errors import CrewError
 
 AGENTS = """\
 manager:

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crew.cli import teams
+from crew.protocols.errors import CrewError
 from crew.teamfile.editor import editor_schema
 from crew.teamfile.load import load_file, load_setup
 from crew.teamfile.placeholders import fill_command
 from crew.teamfile.setup import Setup
-from protocols.errors import CrewError
 
 TEAM = "teams:\n  t:\n    agents:\n      manager:\n      coder:\n"
 RICH = """\

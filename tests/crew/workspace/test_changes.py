@@ -5,9 +5,9 @@ import subprocess
 import anyio
 import pytest
 
+from crew.memory.versions import KEEP_LIMIT
+from crew.protocols.errors import CommandError, Halt
 from crew.workspace.tree import TEMPORARY, Tree
-from memory.versions import KEEP_LIMIT
-from protocols.errors import CommandError, Halt
 from tests.support.workspace import Bench
 
 pytestmark = pytest.mark.anyio

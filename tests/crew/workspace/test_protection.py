@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from crew.protocols.errors import CommandError
 from crew.workspace.tree import Tree
-from protocols.errors import CommandError
 from tests.support.workspace import Bench
 
 pytestmark = pytest.mark.anyio

@@ -3,8 +3,8 @@ import textwrap
 
 import pytest
 
-from protocols.errors import CommandError
-from roles.commands.replacing import replace
+from crew.protocols.errors import CommandError
+from crew.roles.commands.editing.replacing import replace
 from tests.support.workspace import Bench
 
 pytestmark = pytest.mark.anyio

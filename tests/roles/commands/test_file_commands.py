@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from protocols.errors import CommandError
-from roles.commands import reading
+from crew.protocols.errors import CommandError
+from crew.roles.commands import reading
 from tests.support.workspace import Bench
 
 pytestmark = pytest.mark.anyio

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from roles.commands.syntax import MAX_CHECKED, find_fault
+from crew.roles.commands.editing.syntax import MAX_CHECKED, find_fault
 from tests.support.workspace import Bench
 
 pytestmark = pytest.mark.anyio

@@ -10,11 +10,11 @@ import ddgs
 import pytest
 from ddgs.exceptions import DDGSException
 
-from protocols.errors import CommandError, CrewError
-from protocols.records import WebAccess
-from roles.catalog import BUILTINS, make_agent
-from roles.extras import require_extras
-from roles.web import cloning, fetching
+from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.records import WebAccess
+from crew.roles.catalog import BUILTINS, make_agent
+from crew.roles.commands.web_client import cloning, fetching
+from crew.roles.requirements import require_extras
 from tests.support.site import Site
 from tests.support.workspace import Bench
 

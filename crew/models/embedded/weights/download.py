@@ -19,7 +19,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from crew.models.embedded.weights.finding import Offline, Unavailable, choose, split
 from crew.models.embedded.weights.progress import Say, progress
-from protocols.text import one_line
+from crew.protocols.text import one_line
 
 _SETTINGS = re.compile(
     r"(config|generation_config|special_tokens_map|tokenizer\w*|model.*index)\.json|chat_template\.\w+"

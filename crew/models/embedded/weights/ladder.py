@@ -6,8 +6,8 @@ from pathlib import Path
 from crew.models.embedded.weights.finding import Offline, Unavailable, Weights, find, is_path
 from crew.models.embedded.weights.progress import Say
 from crew.models.embedded.weights.room import check_memory, fits
+from crew.protocols.errors import CrewError
 from crew.teamfile.schema import LOCAL
-from protocols.errors import CrewError
 
 # Best first, each with the size in bytes of the GGUF file that is loaded.
 LADDER = {

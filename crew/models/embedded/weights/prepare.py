@@ -13,7 +13,7 @@ from crew.models.embedded.weights.download import Download, look_up
 from crew.models.embedded.weights.finding import Unavailable, find
 from crew.models.embedded.weights.progress import Say, amount, progress
 from crew.models.embedded.weights.room import check_disk, check_memory
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 
 
 def download(name: str, title: str, say: Say) -> None:

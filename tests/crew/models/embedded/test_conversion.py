@@ -17,7 +17,7 @@ from tokenizers import Tokenizer
 
 from crew.models.embedded.weights import convert, find, finding, obtain
 from crew.models.embedded.weights.convert import Conversion
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 from tests.support.hub import CONFIG, TOKENIZER, model_files, safetensors, save, serving, tensors
 
 pytest.importorskip("xllamacpp")

@@ -12,18 +12,18 @@ import psutil
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
+from crew.memory.home import crew_home
 from crew.models.embedded import connect, obtain, text_calls
 from crew.models.embedded.engine import SERVERS, threads
 from crew.models.embedded.provider import Embedded
 from crew.models.embedded.weights import find
 from crew.models.provider import Fatal, Overflow
 from crew.models.resolve import resolve
+from crew.protocols.conversation import Request, Tool
+from crew.protocols.errors import CrewError
+from crew.protocols.events import Replied
+from crew.roles.catalog import BUILTINS
 from crew.teamfile.schema import ModelSpec
-from memory.home import crew_home
-from protocols.conversation import Request, Tool
-from protocols.errors import CrewError
-from protocols.events import Replied
-from roles.catalog import BUILTINS
 from tests.support.teams import eventually
 
 pytestmark = pytest.mark.anyio

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from crew.models.embedded.weights import find, ladder, obtain, progress, room
-from protocols.errors import CrewError
+from crew.protocols.errors import CrewError
 from tests.support.hub import model_files, safetensors, save, serving, tensors
 
 pytest.importorskip("xllamacpp")

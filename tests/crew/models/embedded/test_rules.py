@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from crew.models.embedded import rules
-from protocols.conversation import Request, Situation
-from protocols.events import CommandFinished
-from protocols.records import Task
-from protocols.threads import TaskState
-from roles.catalog import BUILTINS
+from crew.protocols.conversation import Request, Situation
+from crew.protocols.events import CommandFinished
+from crew.protocols.records import Task
+from crew.protocols.threads import TaskState
+from crew.roles.catalog import BUILTINS
 
 CODER = ("read_file", "write_file", "shell", "task_complete", "task_failed")
 CODE = "```python\nx = 1\n```"

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from crew.models.embedded import text_calls
 from crew.models.embedded.grammar import read_reply, write_reply
-from protocols.conversation import Request, ToolResult
-from protocols.events import Replied
-from protocols.records import Call
-from roles.catalog import BUILTINS
+from crew.protocols.conversation import Request, ToolResult
+from crew.protocols.events import Replied
+from crew.protocols.records import Call
+from crew.roles.catalog import BUILTINS
 
 TOOLS = tuple(BUILTINS[name].short_tool for name in ("read_file", "write_file", "edit_file", "shell", "plan"))
 

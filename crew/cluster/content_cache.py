@@ -1,0 +1,64 @@
+"""The contents that a worker holds for one run. Nothing here has to outlive the process."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import anyio
+
+from crew.memory.versions import Content, Kind, Versions
+
+
+class Shelf:
+    """Shared by the worker's tasks, so that each version is fetched once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "shelf"
+        self.folder.mkdir()
+        self.fetching = anyio.Lock()
+
+    def has(self, version: str) -> bool:
+        return self._file(version).exists()
+
+    def put(self, version: str, data: bytes) -> None:
+        if not self.has(version):
+            descriptor, name = tempfile.mkstemp(dir=self.folder)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+            Path(name).replace(self._file(version))
+
+    def data(self, version: str) -> bytes:
+        return self._file(version).read_bytes()
+
+    def _file(self, version: str) -> Path:
+        return self.folder / version.partition("-")[0]
+
+
+class ShelvedVersions(Versions):
+    """One task's store: contents on the shelf, and facts in memory."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        super().__init__(shelf.folder)
+        self._shelf = shelf
+        self._facts: defaultdict[Kind, dict[str, bytes]] = defaultdict(dict)
+
+    def keep(self, content: Content) -> str:
+        self._shelf.put(version := content.version, content.data)
+        return version
+
+    def get(self, version: str) -> Content | None:
+        if not self._shelf.has(version):
+            return None
+        return Content(self._shelf.data(version), int(version.partition("-")[2], 8))
+
+    def facts(self, kind: Kind) -> dict[str, bytes]:
+        return dict(self._facts[kind])
+
+    def note(self, kind: Kind, facts: Mapping[str, bytes | None]) -> None:
+        for name, value in facts.items():
+            if value is None:
+                self._facts[kind].pop(name, None)
+            else:
+                self._facts[kind][name] = value

@@ -1,0 +1,144 @@
+"""Stands in at a task's `LocalContext` for the runner on a worker, and takes nothing that it sends on trust."""
+
+from dataclasses import replace
+from typing import cast
+
+import msgspec
+
+from crew.cluster import messages as m
+from crew.cluster.connection import Channel
+from crew.cluster.file_sync import Exchange
+from crew.protocols import events as ev
+from crew.protocols.errors import CommandError
+from crew.protocols.records import Call, Outcome, Result
+from crew.roles.catalog import EXECUTING
+from crew.roles.files.access import exists
+from crew.runtime.context import LocalContext
+from crew.runtime.run import Run
+from crew.workspace.protection import Globs
+from crew.workspace.shared import listed
+
+_FILE_ARGUMENTS = ("path", "to", "database")
+_ENDING = ("task_complete", "")
+_CREATING = ("write_file", "append_file")
+_ON_ONE_FILE = ("read_file", "edit_file", "delete_file")
+
+
+def hello(run: Run) -> m.Hello:
+    tree, rules, state = run.workspace.tree, run.workspace.rules, run.journal.state
+    own_files, hidden = (
+        sorted({found for path in paths for follow in (True, False) if (found := tree.resolve(str(path), follow))})
+        for paths in (rules.own_files, rules.hidden)
+    )
+    executes = any(name in EXECUTING for agent in state.agents.values() for name in agent.commands)
+    checks = any(task.open and task.task.check for task in state.tasks.values())
+    hidden += [str(path) for path in rules.hidden if not path.is_relative_to(tree.root)]  # a worker may be here too
+    protect = Globs(tree.root, rules.protect).patterns
+    return m.Hello(protect, own_files, hidden, rules.sandbox, rules.network, executes or checks)
+
+
+class Clerk:
+    def __init__(self, ctx: LocalContext, channel: Channel[m.Request]) -> None:
+        assert ctx.own.task
+        self._ctx, self._thread, self._task, self._channel = ctx, ctx.own, ctx.own.task, channel
+        self._files = Exchange(ctx.run.workspace, ctx.own.id, (*self._task.inputs, *self._task.outputs))
+
+    async def serve(self) -> None:
+        """Until the task ends. A call that has begun is finished even if the worker dies, so none is paid for twice."""
+        self._channel.send(self._start())
+        try:
+            while self._thread.outcome is None:
+                request = await self._channel.receive()
+                try:
+                    value, error = await self._answer(request), None
+                except CommandError as refusal:
+                    value, error = None, self._ctx.run.environment.secrets.scrub(str(refusal))
+                if self._thread.outcome is None:
+                    self._channel.send(m.Reply(self._position(), msgspec.Raw(msgspec.json.encode(value)), error))
+        finally:
+            self._channel.send(m.Stop())
+
+    def interrupt(self) -> None:
+        if self._thread.started and not self._thread.awaits:
+            self._channel.send(m.Interrupt(self._thread.pending[0].id))
+
+    def _start(self) -> m.Start:
+        ctx, agent = self._ctx, self._ctx.agent
+        if agent.writable is not None:
+            agent = msgspec.structs.replace(agent, writable=tuple(Globs(ctx.workspace.root, agent.writable).patterns))
+        offered = ctx.run.toolbox.granted(ctx.agent, "task")
+        at_home = {name: command.recovery for name, command in offered.items() if command.needs_team}
+        return m.Start(agent, list(ctx.guarded), at_home, self._position())
+
+    def _position(self) -> m.Position:
+        return m.Position(replace(self._thread, effects=[], inbox=[]), cast(list[ev.AnyEvent], self._thread.effects))
+
+    async def _answer(self, request: m.Request) -> object:
+        ctx = self._ctx
+        if not self._thread.pending:  # there is nothing else to ask for
+            await ctx.ask_model()
+            return None
+        call = self._thread.pending[0]
+        match request:
+            case m.Record(event) if self._is_own(event):
+                await ctx.record(msgspec.structs.replace(event, time=ev.Event().time))  # not by the worker's clock
+            case m.Forward():
+                await self._forward()
+            case m.AskPerson(kind, text):
+                if call.id:  # nobody is asked to approve a call with wrong arguments
+                    ctx.run.toolbox.find(ctx.agent, "task", call.name).check(call.args)
+                return ctx.run.environment.secrets.scrub(await ctx.ask_person(kind, text))
+            case m.KnownLinks():
+                return await ctx.known_links()
+            case m.Review(summary):
+                return self._missing_outputs() or await ctx.review(summary)
+            case m.Conclude(result):
+                await ctx.conclude(result)
+            case m.News():
+                return await self._files.news(*self._needs(call))
+            case m.Fetch(versions):
+                return await self._files.fetch(versions)
+            case m.Upload(contents):
+                await self._files.upload(contents)
+            case m.Write(changes):
+                return await self._files.write(changes, ctx.agent.writable)
+            case m.HandIn(changes) if self._executes(call):
+                return await self._files.hand_in(changes)
+            case m.Settle():
+                await ctx.workspace.settle(self._thread.did(ev.FileChanged))
+            case _:
+                raise CommandError("The run's owner refused what the worker asked for.")
+        return None
+
+    def _needs(self, call: Call) -> tuple[list[str], bool]:
+        """The files that a call names, and whether it can do with those alone."""
+        task = self._task
+        if call.name in _ENDING:
+            return list(task.outputs), not (task.check or task.template)
+        named = [path for name in _FILE_ARGUMENTS if isinstance(path := call.args.get(name), str)]
+        if call.name in _ON_ONE_FILE:  # for a missing file, the nearest name is looked up
+            return named, bool(named) and all(exists(self._ctx.workspace, path) for path in named)
+        return named, (call.name in _CREATING and bool(named)) or call.name == "task_failed"
+
+    def _executes(self, call: Call) -> bool:
+        """Only a program's changes are free of `writable`, as they are at home."""
+        if call.name in _ENDING:
+            return bool(self._task.check)
+        return call.name in EXECUTING and call.name in self._ctx.agent.commands
+
+    def _is_own(self, event: ev.Event) -> bool:
+        return event.thread == self._thread.id and (not isinstance(event, ev.Checked) or event.task == self._task.id)
+
+    async def _forward(self) -> None:
+        """The result stays here: it may hold a secret until it is recorded, and must outlive the worker."""
+        ctx, call = self._ctx, self._thread.pending[0]
+        try:
+            result = await ctx.forward(call)
+        except CommandError as error:
+            result = Result(str(error), ok=False)
+        await ctx.conclude(result)
+
+    def _missing_outputs(self) -> Outcome | None:
+        if not (missing := [path for path in self._task.outputs if not exists(self._ctx.workspace, path)]):
+            return None
+        return Outcome(False, f"These outputs did not reach the workspace: {listed(missing)}.")

@@ -1,0 +1,180 @@
+"""Starting and resuming a run."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from crew.cluster import IN_PROCESS, choose_engine, open_engine
+from crew.launch.ownership import hold, own_workspace
+from crew.launch.readiness import (
+    Say,
+    document_warnings,
+    endpoints_of,
+    open_file_warnings,
+    price_warnings,
+    sandbox_warnings,
+    workspace_warnings,
+)
+from crew.memory.journal.runs import RunFolder, new_run
+from crew.models.endpoint import Endpoint
+from crew.protocols import events as ev
+from crew.protocols.errors import CrewError
+from crew.protocols.planning import PlanRefused, resolve_plan
+from crew.protocols.records import Budget, Task
+from crew.protocols.result import Result, result_of
+from crew.protocols.state import State
+from crew.runtime.coordinator import Coordinator
+from crew.runtime.live_journal import Observer
+from crew.runtime.run import Run
+from crew.teamfile.environment import Environment
+from crew.teamfile.setup import Setup
+from crew.tools import preflight
+from crew.tracing import traced
+from crew.workspace.protection import Globs
+
+TEAM_CHECK = "$TEAM_CHECK"
+MAX_GOAL = 200_000  # characters
+
+
+@dataclass
+class Launch:
+    """A run that this process owns, ready to go."""
+
+    folder: RunFolder
+    setup: Setup
+    root: Path
+    environment: Environment
+    endpoints: dict[str, Endpoint]
+    opening: list[ev.Event]
+    locks: ExitStack
+    engine: ev.EngineChosen
+    state: State | None = None  # once it goes
+
+    async def go(self, observers: Sequence[Observer] = ()) -> Result:
+        """Run to the end, and release the locks."""
+        models = self.setup.models | {entry: endpoint.spec for entry, endpoint in self.endpoints.items()}
+        with self.locks:
+            async with traced(models, lambda text: self.opening.append(ev.Alert("notice", "", text))) as tracers:
+                run = Run(self.folder, self.setup, self.root, self.environment, self.endpoints)
+                for observer in (*observers, *tracers):
+                    run.journal.add_observer(observer)
+                self.state = state = run.journal.state
+                await Coordinator(run, partial(open_engine, self.engine)).drive(self.opening)
+            return result_of(state)
+
+
+def start(
+    setup: Setup,
+    goal: str | None,
+    workspace: Path | None,
+    id: str | None,
+    say: Say,
+    engine: str | None = None,
+    scheduler: str | None = None,
+) -> Launch:
+    if len(goal := setup.goal(goal)) > MAX_GOAL:
+        raise CrewError(f"A goal takes up to {MAX_GOAL:,} characters. Put the rest in a file in the workspace.")
+    chosen = choose_engine(engine, scheduler)
+    folder = new_run(id)
+    root = (workspace or Path("crew-work", folder.id)).expanduser().resolve()
+    environment = Environment(setup)
+    Globs(root, setup.team.protect)  # refuses a bad pattern
+    tasks = fixed_tasks(setup, root)
+    warnings = _warnings(setup, environment, root, checked=any(task.check for task in tasks))
+    endpoints = endpoints_of(setup, environment, say)
+    warnings += price_warnings(endpoints, usd_was_set=setup.team.budget.usd is not None)
+
+    # A resumed run keeps its models, whatever the environment says by then.
+    pinned = {
+        entry: spec.model_copy(update={"name": endpoints[entry].spec.name}) if entry in endpoints else spec
+        for entry, spec in setup.models.items()
+    }
+    kept = setup.model_copy(update={"models": pinned, "team": setup.team.model_copy(update={"plan": []})})
+    with ExitStack() as locks:
+        own_workspace(root, locks)
+        # A run that died before its first event leaves its id free.
+        if not hold(folder.lock_path, locks) or folder.last_seq():
+            raise CrewError(f"There is a run '{folder.id}' already. Choose another --id, or: crew resume {folder.id}")
+        opening = [
+            *first_events(folder.id, goal, root, kept, environment, tasks, setup.budget()),
+            *([] if chosen is IN_PROCESS else [chosen]),
+            *(ev.Alert("notice", "", warning) for warning in warnings),
+        ]
+        return Launch(folder, kept, root, environment, endpoints, opening, locks.pop_all(), chosen)
+
+
+def resume(
+    folder: RunFolder,
+    say: Say,
+    usd: float | None = None,
+    tokens: int | None = None,
+    minutes: float | None = None,
+    engine: str | None = None,
+    scheduler: str | None = None,
+) -> Launch | None:
+    """None if the run has ended and nobody has written to it since."""
+    with ExitStack() as locks:
+        if not hold(folder.lock_path, locks):
+            raise CrewError(f"Run '{folder.id}' is live in another process. To see it: crew watch {folder.id}")
+        state = folder.state()
+        if state.status in ("done", "failed") and not state.mail.unread_from_person():
+            return None
+        chosen = choose_engine(engine, scheduler, so_far := _engine_of(folder))
+        setup = Setup.model_validate(state.started.setup).override(usd=usd, tokens=tokens, minutes=minutes)
+        if not (root := Path(state.started.workspace)).is_dir():
+            raise CrewError(f"The workspace of run '{folder.id}' is gone. Put it back at {root}, or start a new run.")
+        own_workspace(root, locks)
+        environment = Environment(setup)
+        _warnings(setup, environment, root, checked=any(task.open and task.task.check for task in state.tasks.values()))
+        endpoints = endpoints_of(setup, environment, say)
+        price_warnings(endpoints, usd_was_set=usd is not None)
+        opening: list[ev.Event] = [ev.RunResumed(), *([] if chosen is so_far else [chosen])]
+        flags: dict[str, float | None] = {"usd": usd, "tokens": tokens, "minutes": minutes}
+        if totals := {name: total for name, total in flags.items() if total is not None}:
+            opening.append(ev.BudgetSet(replace(state.budget, **totals)))
+        return Launch(folder, setup, root, environment, endpoints, opening, locks.pop_all(), chosen)
+
+
+def first_events(
+    id: str, goal: str, root: Path, setup: Setup, environment: Environment, tasks: tuple[Task, ...], budget: Budget
+) -> list[ev.Event]:
+    copy = setup.model_dump(mode="json", exclude_defaults=True)
+    return [
+        ev.RunStarted(id, goal, str(root), setup.name, budget, copy, environment.secret_names),
+        *map(ev.AgentJoined, setup.agents()),
+        *([ev.Planned(tasks)] if tasks else []),
+    ]
+
+
+def fixed_tasks(setup: Setup, root: Path) -> tuple[Task, ...]:
+    if not (plan := setup.plan()):
+        return ()
+    plan = [task.model_copy(update={"check": setup.check()}) if task.check == TEAM_CHECK else task for task in plan]
+    agents = {agent.name: agent for agent in setup.agents()}
+    try:
+        return resolve_plan(plan, agents, {}, lambda path: os.path.lexists(root / path))
+    except PlanRefused as refusal:
+        reasons = "\n".join(text for _, text in refusal.reasons)
+        raise CrewError(f"The plan of team '{setup.name}' cannot run in {root}:\n{reasons}") from None
+
+
+def _warnings(setup: Setup, environment: Environment, root: Path, checked: bool) -> list[str]:
+    checked = checked or bool(setup.team.check)
+    return [
+        *sandbox_warnings(setup, checked),
+        *workspace_warnings(setup, environment, root, checked),
+        *document_warnings(root),
+        *open_file_warnings(setup),
+        *preflight(setup, environment),
+    ]
+
+
+def _engine_of(folder: RunFolder) -> ev.EngineChosen:
+    with closing(folder.journal()) as journal:
+        choices = [event for _, event in journal.read(only=[ev.EngineChosen]) if isinstance(event, ev.EngineChosen)]
+    return choices[-1] if choices else IN_PROCESS

@@ -1,0 +1,121 @@
+"""What a run needs of this machine. Whatever can be known to fail does so here, before anything is spent."""
+
+import resource
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import anyio
+
+from crew.models.endpoint import Endpoint
+from crew.models.resolve import resolve
+from crew.protocols.errors import CrewError
+from crew.roles.catalog import EXECUTING
+from crew.roles.files.documents import lack_for
+from crew.sandbox import Confinement, choose_sandbox
+from crew.teamfile.environment import Environment
+from crew.teamfile.schema import LOCAL
+from crew.teamfile.setup import Setup
+from crew.workspace.ignores import walk
+from crew.workspace.protection import Globs
+from crew.workspace.tree import Tree
+
+Say = Callable[[str], None]
+_SPARE_FILES = 256
+_FILES_LOOKED_AT = 2000
+
+
+def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, Endpoint]:
+    """The entries that this team uses, with embedded models downloaded."""
+    endpoints: dict[str, Endpoint] = {}
+    wanted = [agent.model for agent in setup.team.agents.values()]
+    wanted += [setup.team.embedder] if setup.team.embedder in setup.models and setup.team.memory else []
+    while wanted:
+        if (entry := wanted.pop()) and entry not in endpoints:
+            spec = setup.model(entry, environment.variables)
+            endpoint = resolve(entry, spec, environment.variables)
+            if endpoint.spec.name.startswith(LOCAL):
+                from crew.models.embedded.weights import find, obtain
+
+                name = obtain(endpoint.spec.name, say)
+                tiny = bool((weights := find(name.removeprefix(LOCAL))) and weights.tiny)
+                endpoint = replace(resolve(entry, spec.model_copy(update={"name": name}), {}), tiny=tiny)
+            endpoints[entry] = endpoint
+            wanted.append(spec.fallback)
+    return endpoints
+
+
+def price_warnings(endpoints: dict[str, Endpoint], usd_was_set: bool) -> list[str]:
+    warnings = [
+        f"No price is known for the model '{endpoint.spec.name}', so dollars cannot be limited, only tokens and "
+        f"minutes. Set `price: {{input: …, output: …}}` (USD per million tokens) under models.{entry} in a team file."
+        for entry, endpoint in endpoints.items()
+        if endpoint.pricing is None
+    ]
+    if warnings and usd_was_set:
+        raise CrewError(warnings[0])
+    return warnings
+
+
+def sandbox_warnings(setup: Setup, checked: bool) -> list[str]:
+    """With no sandbox a check could never pass, which is an error. Agents merely cannot execute."""
+    try:
+        if _executes(setup, checked):
+            choose_sandbox(setup.team.sandbox.choice)
+    except CrewError as error:
+        if checked or setup.team.sandbox.image:
+            raise
+        return [str(error)]
+    return []
+
+
+def workspace_warnings(setup: Setup, environment: Environment, root: Path, checked: bool) -> list[str]:
+    """Run a command as this run will. A sandbox that works, but not in this workspace, is an error."""
+    if _executes(setup, checked) and root.is_dir() and not sandbox_warnings(setup, checked):
+        from crew.sandbox.trial import try_command
+
+        rules = environment.rules(root)
+        try:
+            try_command(choose_sandbox(rules.sandbox), "true", Confinement(root, rules.network, hidden=rules.hidden))
+        except CrewError as error:
+            raise CrewError(f"Commands cannot run in {root}. {error}") from error
+    protected = Globs(root, setup.team.protect)
+    for file in (Path(__file__).resolve().parent, Path(anyio.__file__).resolve()):  # its own code, and its libraries
+        if file.is_relative_to(root) and not protected.match(file.relative_to(root).as_posix()):
+            return [
+                f"Crew runs from {file.parents[1]}, inside the workspace, so what agents write there would run "
+                "unconfined the next time you start it. Install Crew elsewhere, or list that folder under `protect`."
+            ]
+    return []
+
+
+def document_warnings(root: Path) -> list[str]:
+    files = walk(Tree(root), "", lambda path: False) if root.is_dir() else ()
+    return [fault] if (fault := lack_for(islice(files, _FILES_LOOKED_AT))) else []
+
+
+def _executes(setup: Setup, checked: bool) -> bool:
+    return checked or any(command in EXECUTING for agent in setup.agents() for command in agent.commands)
+
+
+def open_file_warnings(setup: Setup) -> list[str]:
+    """Each call in flight holds a connection, so the limit on open files is raised as far as the team needs."""
+    wanted = 2 * sum(agent.count for agent in setup.team.agents.values()) + _SPARE_FILES
+    if (allowed := allow_open_files(wanted)) < wanted // 2:
+        return [
+            f"This process may open only {allowed} files, too few for all agents to call at once. "
+            f"Raise the limit (`ulimit -n {wanted}`), or lower `count`."
+        ]
+    return []
+
+
+def allow_open_files(wanted: int) -> int:
+    """Raise the process's limit towards `wanted`, and say how many of them it allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return wanted if soft < 0 else soft

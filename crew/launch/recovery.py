@@ -1,0 +1,53 @@
+"""Looking at the files of a run whose process may have died in the middle of a command."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import anyio
+from msgspec.structs import replace
+
+from crew.launch.ownership import hold, own_workspace
+from crew.memory.journal.runs import RunFolder
+from crew.memory.journal.store import row
+from crew.memory.versions import Versions
+from crew.protocols.errors import CrewError, Halt
+from crew.protocols.events import Event
+from crew.protocols.state import State
+from crew.teamfile.environment import Environment
+from crew.teamfile.setup import Setup
+from crew.workspace.shared import SharedWorkspace
+
+
+@contextmanager
+def caught_up(folder: RunFolder, alone: bool = False) -> Iterator[State]:
+    """The run's state, with what a cut-off command changed. `alone` refuses while any run is live in its workspace."""
+    with ExitStack() as locks:
+        owned = hold(folder.lock_path, locks)
+        if alone and not owned:
+            raise CrewError(f"Run '{folder.id}' is live. Stop it first: crew stop {folder.id}")
+        state = folder.state()
+        root = Path(state.started.workspace)
+        if alone:
+            if not root.is_dir():
+                raise CrewError(f"The workspace of run '{folder.id}' is gone from {root}. Put it back there first.")
+            own_workspace(root, locks)
+        if owned and state.status == "running" and root.is_dir():
+            anyio.run(_recover, folder, state, root)
+        yield state
+
+
+async def _recover(folder: RunFolder, state: State, root: Path) -> None:
+    died = folder.touched  # the time since then is not the run's
+
+    async def record(events: Sequence[Event]) -> None:
+        journal.append([row(replace(event, time=died)) for event in events])
+        for event in events:
+            state.apply(event)
+
+    rules = Environment(Setup.model_validate(state.started.setup)).rules(root)
+    with closing(folder.journal()) as journal, closing(Versions(folder.path)) as versions:
+        try:
+            await SharedWorkspace(root, versions, rules, record).recover(list(state.threads))
+        except Halt as halt:
+            raise CrewError(str(halt)) from halt

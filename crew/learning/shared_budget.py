@@ -1,0 +1,67 @@
+"""One budget for many runs."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import anyio
+
+from crew.models.ledger import Ledger
+from crew.protocols.bus import Bus
+from crew.protocols.errors import Halt
+from crew.protocols.events import Event
+from crew.protocols.records import Budget, Cost
+from crew.protocols.spending import Accounts, Reservation
+from crew.protocols.state import State
+
+_POLL_SECONDS = 0.02
+
+
+class Purse:
+    """It keeps no figures of its own: the runs' journals are the record."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.accounts: dict[str, Accounts] = {}  # by run
+
+    @property
+    def usd(self) -> float:
+        return sum(run.total.usd + run.reserved_usd for run in self.accounts.values())
+
+    @property
+    def tokens(self) -> int:
+        return sum(run.total.tokens + run.reserved_tokens for run in self.accounts.values())
+
+    @property
+    def calls(self) -> int:
+        return sum(run.total.calls for run in self.accounts.values())
+
+    async def room_for(self, worst: Cost) -> None:
+        """Waits for the calls in flight in any run. Raises `Halt` if it does not fit with none left."""
+        while shortfall := self._shortfall(worst):
+            if not any(run.in_flight for run in self.accounts.values()):
+                raise Halt(f"The budget ran out: {shortfall}.")
+            await anyio.sleep(_POLL_SECONDS)
+
+    def _shortfall(self, worst: Cost) -> str:
+        if self.usd + worst.usd > self.budget.usd:
+            spent = f"${self.usd:.4f} of ${self.budget.usd:g} is spent"
+            return f"{spent}, and the next call could take ${worst.usd:.4f}. Give a higher --usd"
+        if self.tokens + worst.tokens > self.budget.tokens:
+            spent = f"{self.tokens:,} of {self.budget.tokens:,} tokens are spent"
+            return f"{spent}, and the next call could take {worst.tokens:,}. Give a higher --tokens"
+        return ""
+
+
+class SharedLedger(Ledger):
+    """For a run whose own budget is the whole purse."""
+
+    def __init__(self, purse: Purse, state: State, bus: Bus, note: Callable[[Event], None]) -> None:
+        super().__init__(state, bus, note)
+        self._purse = purse
+
+    @asynccontextmanager
+    async def reserve(self, waiter: str, thread: str, model: str, worst: Cost) -> AsyncIterator[Reservation]:
+        await self._purse.room_for(worst)
+        # What fits the purse fits the run, so it is reserved before any other call can look.
+        async with super().reserve(waiter, thread, model, worst) as reservation:
+            yield reservation

@@ -1,0 +1,54 @@
+"""The budget as a ceiling: every paid call reserves its worst case first."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from crew.protocols.bus import Bus
+from crew.protocols.events import CallEnded, CallStarted, Event
+from crew.protocols.records import Cost
+from crew.protocols.spending import Reservation
+from crew.protocols.state import State
+
+
+class Ledger:
+    def __init__(self, state: State, bus: Bus, note: Callable[[Event], None]) -> None:
+        self._state, self._bus, self._note = state, bus, note
+        self._refused = Cost()
+
+    def fits(self, cost: Cost) -> bool:
+        accounts, budget = self._state.accounts, self._state.budget
+        return (
+            accounts.total.usd + accounts.reserved_usd + cost.usd <= budget.usd
+            and accounts.total.tokens + accounts.reserved_tokens + cost.tokens <= budget.tokens
+        )
+
+    @asynccontextmanager
+    async def reserve(self, waiter: str, thread: str, model: str, worst: Cost) -> AsyncIterator[Reservation]:
+        """Wait until the worst case fits, and settle on the way out."""
+        reservation = Reservation()
+
+        def admit() -> bool:
+            if not self.fits(worst):
+                reservation.waited, self._refused = True, worst
+                return False
+            reservation.call = self._state.accounts.calls_started + 1
+            self._note(CallStarted(reservation.call, model, worst, thread=thread))
+            return True
+
+        try:
+            await self._bus.wait(waiter, "budget", admit)
+            yield reservation
+        finally:
+            if reservation.call is not None:
+                self._note(CallEnded(reservation.call, reservation.cost, reservation.error, thread=thread))
+
+    def shortfall(self) -> str:
+        """Why the calls that wait do not fit."""
+        spent, budget, wanted = self._state.accounts.total, self._state.budget, self._refused
+        if spent.usd + wanted.usd > budget.usd:
+            flag, amounts = "--usd", f"${spent.usd:.4f} of ${budget.usd:g} is spent"
+            worst = f"${wanted.usd:.4f}"
+        else:
+            flag, amounts = "--tokens", f"{spent.tokens:,} of {budget.tokens:,} tokens are spent"
+            worst = f"{wanted.tokens:,}"
+        return f"The budget ran out: {amounts}, and the next call could take {worst}. Resume with a higher {flag}."

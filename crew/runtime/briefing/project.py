@@ -1,0 +1,26 @@
+"""What agents who plan or change files are told of the project, so that they need not find it out."""
+
+from crew.protocols.events import BaselineEnded, GitSeen
+from crew.protocols.text import clip
+from crew.teamfile.schema import TeamSpec
+
+
+def workspace_facts(team: TeamSpec, git: GitSeen | None) -> str:
+    facts = [f"The network is {'on' if team.sandbox.network else 'off'} for shell commands."]
+    if team.protect:
+        facts.append(f"Nobody can change these files: {', '.join(team.protect)}")
+    if git:
+        facts.append(f"Git is on {'the commit' if git.detached else 'the branch'} {git.branch}.")
+    if git and git.uncommitted:
+        more = f", and {more} more" if (more := git.uncommitted_count - len(git.uncommitted)) else ""
+        facts.append(f"The user has uncommitted work in: {', '.join(git.uncommitted)}{more}")
+    return "\n".join(facts)
+
+
+def baseline_result(baseline: BaselineEnded | None, room: int) -> str:
+    """A pass is said in a line. A failure comes with its output, which is usually where to start."""
+    if baseline is None:
+        return ""
+    if baseline.passed:
+        return f"Before any work, `{baseline.command}` passed."
+    return f"Before any work, `{baseline.command}` failed:\n{clip(baseline.output, room)}"

@@ -1,0 +1,69 @@
+"""Puts a conversation's next request together: its system prompt, its turns and the commands on offer."""
+
+from typing import Any
+from urllib.parse import quote
+
+from crew.models.gateway import Model
+from crew.protocols.conversation import Request, Situation
+from crew.protocols.records import Agent
+from crew.protocols.state import State
+from crew.protocols.threads import Thread
+from crew.protocols.transcript import Transcript
+from crew.roles.command import Need
+from crew.roles.commands.contexts import card_path
+from crew.roles.toolbox import Offer, Toolbox
+from crew.runtime.briefing.files import Files
+from crew.runtime.briefing.recalled import Recalled
+from crew.runtime.briefing.situation import situation
+from crew.runtime.briefing.system_prompt import system_prompt
+from crew.runtime.live_journal import LiveJournal
+from crew.teamfile.setup import Setup
+
+
+class Requests:
+    def __init__(self, setup: Setup, journal: LiveJournal, toolbox: Toolbox, files: Files, recalled: Recalled) -> None:
+        self._setup, self._toolbox, self._files, self._recalled = setup, toolbox, files, recalled
+        self._state, self._transcripts = journal.state, journal.transcripts
+        self._systems: dict[tuple[Agent, str, bool], str] = {}
+
+    def next(self, thread: Thread, model: Model, headers: dict[str, str], memo: dict[Any, Any]) -> Request:
+        agent = self._state.agents[thread.agent]
+        short, transcript = model.endpoint.short, self._transcripts[thread.id]
+        return Request(
+            self._system(agent, thread, short),
+            transcript.turns(model.endpoint.entry),
+            self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, agent, transcript, short)),
+            model.output_limit,
+            headers,
+            memo,
+            lambda: self._situation(thread),
+        )
+
+    def headers(self, thread: Thread) -> dict[str, str]:
+        """For each paid request, so that a gateway can attribute its cost."""
+        names = {"X-Crew-Run": self._state.started.run, "X-Crew-Agent": thread.agent, "X-Crew-Task": thread.task_id}
+        return {header: quote(name, safe="") for header, name in names.items() if name}
+
+    def _system(self, agent: Agent, thread: Thread, short: bool) -> str:
+        """The same in every request, so that prompt caches hit, but for the card of the thread's context."""
+        if (key := (agent, thread.kind, short)) not in self._systems:
+            self._systems[key] = system_prompt(self._setup, self._state, self._toolbox, agent, thread.kind, short)
+        if not thread.context:
+            return self._systems[key]
+        card = self._files.text(card_path(thread.context))
+        return f"{self._systems[key]}\n\n# Your current context: {thread.context}\n{card}"
+
+    def _situation(self, thread: Thread) -> Situation:
+        lessons = self._recalled.lessons(thread.agent, thread.task.description if thread.task else "")
+        transcript = self._transcripts[thread.id]
+        return situation(self._state, thread, transcript, self._setup.check(), lessons, self._files.exists)
+
+
+def offer(setup: Setup, state: State, agent: Agent, transcript: Transcript, short: bool = False) -> Offer:
+    """Which of the things that commands need this conversation lacks."""
+    present: dict[Need, object] = {
+        "teammates": len(setup.team.agents) > 1 or agent.count > 1 < len(state.tasks),
+        "memory": setup.team.memory,
+        "notes": setup.team.memory or transcript.start,
+    }
+    return Offer(short, frozenset(need for need, there in present.items() if not there))

@@ -1,0 +1,180 @@
+"""Connects one conversation to the run in this process: the `TeamContext` that the agent loop and commands use."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager
+from typing import Literal
+
+from crew.models.provider import Refused
+from crew.protocols import events as ev
+from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Result, Task, ThreadKind, WebAccess
+from crew.protocols.spending import Reservation
+from crew.protocols.text import clip
+from crew.protocols.threads import Thread
+from crew.roles.loop import converse, run_command
+from crew.roles.task_reports import report, tally
+from crew.roles.verification.citations import given_links
+from crew.runtime.briefing.instructions import subfolder_instructions
+from crew.runtime.compaction import search_summarised
+from crew.runtime.model_turn import ModelTurn
+from crew.runtime.run import Run
+
+_MAX_ASK_DEPTH = 3
+_UNREAD = "Not ended yet: the user has written to you. Act on the message, then end again."
+_NOTHING_RUNS = "Nothing is running or can start. Plan more work, cancel what is blocked, or finish."
+
+
+class LocalContext:
+    def __init__(self, run: Run, thread: Thread) -> None:
+        self.run, self._journal, self.own = run, run.journal, thread
+        self.state, self.agent = run.journal.state, run.journal.state.agents[thread.agent]
+        team = run.setup.team
+        self.guarded: Sequence[str] = (*team.approve, "post_tweet")
+        self.web = WebAccess(tuple(team.web.allow_hosts), team.web.search_url)
+        self.workspace = run.workspace.view(thread.id, self.agent.writable)
+        self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
+
+    @property
+    def final_check(self) -> str:
+        return self.run.setup.check()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return self._turn.headers
+
+    async def converse(self) -> Outcome:
+        return await converse(self, self.run.toolbox)
+
+    async def thread(self) -> Thread:
+        return self.own
+
+    def note(self, event: ev.Event) -> None:
+        self._journal.note(event)
+
+    def collect_mail(self) -> None:
+        self._journal.collect_mail()
+
+    async def record(self, event: ev.Event) -> None:
+        if isinstance(event, ev.CommandStarted):
+            await self.run.waits.until_unpaused(self.own)
+        await self._journal.record([event])
+
+    async def ask_model(self) -> None:
+        if self.own.kind == "lead":
+            await self._hear_news()
+        if self._person_has_written():
+            reason = ""
+        else:
+            events, reason = self._journal.supervisor.intervene(self.own)
+            for event in events:
+                self.note(event)
+        if not reason:
+            try:
+                with self.interruptible():
+                    await self._turn.take()
+            except Refused as refusal:
+                reason = f"The model gave no usable reply: {refusal}"
+        if reason:
+            self.run.endings.end_thread(self.own, Outcome(False, reason, imposed=True))
+        await self.run.waits.take_turn()
+
+    async def _hear_news(self) -> None:
+        state, stalled = self.state, False
+        if self.own.resting:
+            stalled = not await self.wait("news", lambda: state.unreported_failure or state.mail.due(self.own))
+        if state.unreported:
+            self.note(ev.Noted("report", report(state), thread=self.own.id))
+        elif stalled:
+            self.note(ev.Noted("reminder", f"Tasks: {tally(state)}. {_NOTHING_RUNS}", thread=self.own.id))
+
+    def _person_has_written(self) -> bool:
+        self.collect_mail()
+        return self.state.mail.due_from_person(self.own)
+
+    async def forward(self, call: Call) -> Result:
+        command = self.run.toolbox.find(self.agent, self.own.kind, call.name)
+        return await run_command(self, command, command.check(call.args))
+
+    async def conclude(self, result: Result) -> None:
+        if result.outcome and self._person_has_written():
+            result = Result(_UNREAD if result.ok else f"{result.text}\n{_UNREAD}", ok=False)
+        if self.own.outcome:  # cancelled while the command ran
+            return
+        # A character for each token of room: about a quarter of the window.
+        text = clip(result.text, room := self.run.gateway.serving(self.agent.model).room)
+        paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
+        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code
+        self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
+        if result.outcome:
+            self.run.endings.end_thread(self.own, result.outcome)
+        else:
+            for instructions in subfolder_instructions(self.workspace, self.own, paths, room):
+                self.note(instructions)
+
+    def interruptible(self) -> AbstractContextManager[None]:
+        return self.run.endings.interruptible(self.own)
+
+    @asynccontextmanager
+    async def paid_call(self, model: str, worst: Cost) -> AsyncIterator[Reservation]:
+        async with self.run.gateway.ledger.reserve(self._turn.waiter, self.own.id, model, worst) as reservation:
+            await self._journal.recorder.flush()
+            reservation.cost = None
+            yield reservation
+
+    async def wait(self, on: Awaited, until: Callable[[], object]) -> bool:
+        return await self.run.waits.until(self.own, on, until)
+
+    async def ask_person(self, kind: Literal["approval", "question"], text: str) -> str:
+        if not (earlier := [asked for asked in self.own.did(ev.Asked) if (asked.kind, asked.text) == (kind, text)]):
+            earlier = [ev.Asked(f"w{self.state.asked + 1}", kind, self.agent.name, text, thread=self.own.id)]
+            self.note(earlier[0])
+        await self.wait("person", lambda: earlier[0].id in self.state.answers)
+        return self.state.answers[earlier[0].id]
+
+    async def known_links(self) -> set[str]:
+        return self.state.links | await given_links(self.state, self.workspace, self.run.workspace.versions)
+
+    def cancel(self, task: Task, reason: str) -> None:
+        self.run.endings.cancel_task(task.id, reason, by=self.own.id)
+
+    async def review(self, summary: str) -> Outcome | None:
+        # With a message unread the task cannot end now, so a review would be wasted.
+        if not (critic := self.run.judge("critic")) or (not self._side() and self._person_has_written()):
+            return None
+        async with self.run.waits.review_slot(self.own):
+            if not (side := self._side()):
+                side = self._open_side(critic, "review", await self.run.briefer.review(self.own, critic, summary))
+            judgement = side.outcome or await LocalContext(self.run, side).converse()
+        lead_in = "The critic could not review it." if judgement.imposed else "The critic sent it back:"
+        return Outcome(judgement.ok, f"{lead_in} {judgement.text}")
+
+    async def consult(self, agent: Agent, question: str) -> Outcome:
+        if sum(thread.kind == "answer" for thread in self.state.chain(self.own)) >= _MAX_ASK_DEPTH:
+            raise CommandError(f"A question can be passed on only {_MAX_ASK_DEPTH} times. Answer it yourself.")
+        side = self._side() or self._open_side(agent, "answer", self.run.briefer.question(self.own, agent, question))
+        async with self.run.waits.without_slot(self.own):
+            return side.outcome or await LocalContext(self.run, side).converse()
+
+    def _side(self) -> Thread | None:
+        """The conversation that the current call has opened."""
+        return next((self.state.threads[opened.thread] for opened in self.own.did(ev.ThreadOpened)), None)
+
+    def _open_side(self, agent: Agent, kind: ThreadKind, brief: str) -> Thread:
+        id = self._journal.new_thread_id()
+        self.note(ev.ThreadOpened(agent.name, kind, brief, self.own.task_id, parent=self.own.id, thread=id))
+        return self.state.threads[id]
+
+    async def remember(self, text: str) -> None:
+        if not self.run.memory:
+            raise CommandError("This team keeps no memory. Put it in your summary or in a file instead.")
+        try:
+            await self.run.memory.remember(text, f"{self.agent.name}, run {self.state.started.run}")
+        except CrewError as error:
+            raise CommandError(str(error)) from error
+
+    async def recall(self, query: str) -> list[str]:
+        try:
+            notes = await self.run.memory.recall(query) if self.run.memory else []
+        except CrewError as error:
+            raise CommandError(str(error)) from error
+        return notes + search_summarised(self._turn.transcript, query)

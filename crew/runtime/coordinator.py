@@ -1,0 +1,235 @@
+"""Drives a run: starts what can start, wakes what waits, and decides when it is over."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+
+import anyio
+from anyio.abc import TaskGroup
+
+from crew.protocols import events as ev
+from crew.protocols.errors import CommandError, CrewError, Halt, first_cause
+from crew.protocols.records import Outcome
+from crew.protocols.text import clip, one_line
+from crew.protocols.threads import TaskState, Thread
+from crew.roles.task_reports import closing_summary, task_lines
+from crew.roles.verification.checks import check_failure, execute_check
+from crew.runtime.baseline import record_starting_point
+from crew.runtime.briefing.recalled import task_source
+from crew.runtime.context import LocalContext
+from crew.runtime.faults import report_fault
+from crew.runtime.follow_ups import follow_up
+from crew.runtime.reflection import reflect_on_schedule
+from crew.runtime.run import Run
+from crew.tools import open_tools
+
+_TICK_SECONDS = 0.1
+INTERRUPTED = "It was interrupted."
+
+Engine = Callable[[LocalContext], Awaitable[Outcome]]  # runs a task's conversation to its end
+OpenEngine = Callable[[Run], AbstractAsyncContextManager[Engine]]
+
+
+@asynccontextmanager
+async def in_this_process(run: Run) -> AsyncIterator[Engine]:
+    yield LocalContext.converse
+
+
+class Coordinator:
+    _group: TaskGroup
+    _engine: Engine
+
+    def __init__(self, run: Run, open_engine: OpenEngine = in_this_process) -> None:
+        self._run, self._journal, self._state, self._open_engine = run, run.journal, run.journal.state, open_engine
+        self._workers: set[str] = set()  # the outermost conversations that are being carried on
+        self._ending: ev.RunEnded | None = None
+
+    async def drive(self, opening: Sequence[ev.Event]) -> None:
+        """Record the opening events and work until the run ends. However it ends, that is recorded."""
+        try:
+            await self._drive(opening)
+        finally:
+            if failure := self._journal.recorder.failure:  # whatever was reached, the journal does not hold it
+                self._state.apply(ev.RunEnded("stopped", failure))
+
+    async def _drive(self, opening: Sequence[ev.Event]) -> None:
+        run = self._run
+        async with run.open():
+            cut_off = [thread.id for thread in self._state.threads.values() if thread.started]
+            for event in opening:
+                self._journal.note(event)
+            try:
+                await self._work(cut_off)
+                while self._overtaken():
+                    self._ending = None
+                    await self._work([])
+            except Exception as error:  # noqa: BLE001 - a bug of Crew's must not cost the work done so far
+                reason = report_fault(error, run.folder.path, run.environment.secrets)
+                self._ending = self._ending or ev.RunEnded("stopped", reason)
+            finally:
+                self._journal.recorder.show_drafts({})
+                self._journal.note(self._ending or ev.RunEnded("stopped", INTERRUPTED))
+
+    def _overtaken(self) -> bool:
+        """Whether a person has written since the end was decided, while servers and clusters were closing."""
+        self._journal.collect_mail()
+        return bool(self._ending and self._ending.status != "stopped" and self._state.mail.unread_from_person())
+
+    async def _work(self, cut_off: list[str]) -> None:
+        async def with_tools() -> None:
+            run = self._run
+            tools = open_tools(run.setup, run.environment, run.workspace.tree.root, run.folder.path)
+            async with tools as commands, self._open_engine(run) as self._engine:
+                run.toolbox.add(commands)
+                await self._coordinate(cut_off)
+
+        async with anyio.create_task_group() as self._group:
+            self._group.start_soon(self._guard, self._tick)
+            self._group.start_soon(self._guard, with_tools)
+
+    async def _guard(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except* (Halt, CrewError) as halts:
+            self._end(ev.RunEnded("stopped", str(first_cause(halts))))
+
+    def _end(self, ending: ev.RunEnded) -> None:
+        self._ending = self._ending or ending
+        self._group.cancel_scope.cancel()
+
+    async def _tick(self) -> None:
+        run, state = self._run, self._state
+        while True:
+            self._journal.collect_mail()
+            if self._journal.recorder.failure:
+                raise Halt(self._journal.recorder.failure)
+            if state.stop_asked:
+                raise Halt("It was asked to stop.")
+            if state.seconds(time.time()) >= state.budget.minutes * 60:
+                raise Halt(f"The time ran out after {state.budget.minutes:g} minutes. Resume with a higher --minutes.")
+            if (drafts := run.drafts.changed()) is not None:
+                self._journal.recorder.show_drafts(drafts)
+            await anyio.sleep(_TICK_SECONDS)
+
+    async def _coordinate(self, cut_off: list[str]) -> None:
+        run, state = self._run, self._state
+        await run.workspace.recover(cut_off)
+        await record_starting_point(run.setup, self._journal, run.workspace)
+        for task in state.tasks.values():
+            if task.status == "running":
+                self._start_task(task, task.thread)
+        self._start_manager()
+        self._group.start_soon(reflect_on_schedule, run)
+        while True:
+            for id in list(state.to_cancel):
+                state.to_cancel.discard(id)
+                if state.tasks[id].open:
+                    run.endings.cancel_task(id, "The user cancelled it.")
+            if state.lead and state.lead.outcome:
+                self._cancel_open_tasks()
+            self._journal.bus.deliver()
+            for task in () if state.paused else run.scheduler.startable():
+                run.scheduler.slots(task.task.agent).claim(thread_id := self._journal.new_thread_id())
+                self._start_task(task, thread_id)
+            if self._workers or state.paused:
+                self._break_stall()
+                await self._journal.bus.news()
+            elif ending := await self._conclusion():
+                return self._end(ending)
+
+    def _break_stall(self) -> None:
+        awaited = self._journal.bus.stalled(self._workers)
+        if self._state.paused or not awaited:
+            return
+        if "budget" in awaited:
+            if not self._state.accounts.in_flight:
+                raise Halt(self._run.gateway.ledger.shortfall())
+        elif "person" not in awaited:
+            self._journal.bus.give_up_one(self._workers)
+
+    def _start(self, thread_id: str, work: Callable[[], Awaitable[None]]) -> None:
+        async def worker() -> None:
+            try:
+                await self._guard(work)
+            finally:
+                self._workers.discard(thread_id)
+                self._journal.bus.ring()
+
+        self._workers.add(thread_id)
+        self._group.start_soon(worker)
+
+    def _start_manager(self) -> None:
+        run, lead = self._run, self._state.lead
+        if not (manager := self._state.agent_in("manager")) or (lead and lead.outcome):
+            return
+        thread_id = lead.id if lead else self._journal.new_thread_id()
+
+        async def manage() -> None:
+            if not lead:
+                self._journal.note(
+                    ev.ThreadOpened(manager.name, "lead", await run.briefer.lead(manager), thread=thread_id)
+                )
+            await LocalContext(run, self._state.threads[thread_id]).converse()
+
+        self._start(thread_id, manage)
+
+    def _start_task(self, task: TaskState, thread_id: str) -> None:
+        run, agent = self._run, task.task.agent
+        scope = run.endings.task_scope(task.task.id)
+
+        async def work() -> None:
+            try:
+                with scope:
+                    brief, seen = await run.briefer.task(task.task) if task.status == "pending" else ("", {})
+                    if task.status == "pending":
+                        self._journal.note(
+                            ev.ThreadOpened(agent, "task", brief, task.task.id, seen=seen, thread=thread_id)
+                        )
+                    if task.status == "running":
+                        await run.waits.take_slot(thread := self._state.threads[thread_id])
+                        await self._keep_summary(thread, await self._engine(LocalContext(run, thread)))
+            finally:
+                run.scheduler.slots(agent).release(thread_id)
+                run.scheduler.retire(task)
+
+        self._start(thread_id, work)
+
+    async def _keep_summary(self, thread: Thread, outcome: Outcome) -> None:
+        if self._run.memory and thread.task and outcome.ok and outcome.text.strip():
+            note = f"{clip(outcome.text, 2000)} (Goal: {one_line(self._state.started.goal, 120)})"
+            with suppress(CommandError, CrewError):  # the task is done, whatever becomes of its note
+                await self._run.memory.remember(note, task_source(thread.task.id, self._state.started.run))
+
+    def _cancel_open_tasks(self) -> None:
+        for id, task in self._state.tasks.items():
+            if task.open:
+                self._run.endings.cancel_task(id, "The run ended.", by=self._state.lead.id if self._state.lead else "")
+
+    async def _conclusion(self) -> ev.RunEnded | None:
+        """Nobody is working. None if a person's message gives the run more to do."""
+        lead = self._state.lead
+        self._journal.collect_mail()
+        if follow_up(self._journal):
+            self._start_manager()
+            return None
+        return _managers_verdict(lead.outcome) if lead and lead.outcome else await self._plans_verdict()
+
+    async def _plans_verdict(self) -> ev.RunEnded:
+        run, state = self._run, self._state
+        tasks = [task for task in state.tasks.values() if not task.task.parent]
+        if undone := [task for task in tasks if task.status != "done"]:
+            return ev.RunEnded("failed", f"Not every task is done.\n{task_lines(state, undone)}")
+        summary = closing_summary(state, tasks)
+        if command := run.setup.check():
+            self._journal.note(check := await execute_check(run.workspace.view("", None), command))
+            if not check.passed:
+                return ev.RunEnded("failed", check_failure(check), summary)
+        return ev.RunEnded("done", "", summary)
+
+
+def _managers_verdict(outcome: Outcome) -> ev.RunEnded:
+    if outcome.ok:
+        return ev.RunEnded("done", "", outcome.text)
+    if outcome.imposed:
+        return ev.RunEnded("failed", f"The manager could not go on. {outcome.text}")
+    return ev.RunEnded("failed", "The manager did not reach the goal.", outcome.text)

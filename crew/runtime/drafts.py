@@ -1,0 +1,32 @@
+"""Replies that are still streaming, for whoever watches. They are no part of a run's history."""
+
+from crew.memory.journal.store import Draft
+from crew.models.provider import Listener
+
+_TAIL = 4000  # characters
+
+
+class Drafts:
+    def __init__(self) -> None:
+        self._texts: dict[str, dict[str, str]] = {}
+        self._shown: dict[str, Draft] = {}
+
+    def begin(self, thread: str) -> Listener:
+        def listen(kind: str, piece: str) -> None:
+            texts = self._texts.setdefault(thread, {"reasoning": "", "text": ""})
+            earlier, texts["status"] = texts[kind] if kind != "status" else "", ""
+            texts[kind] = (earlier + piece)[-_TAIL:]
+
+        self.discard(thread)
+        return listen
+
+    def discard(self, thread: str) -> None:
+        self._texts.pop(thread, None)
+
+    def changed(self) -> dict[str, Draft] | None:
+        """All of them, if any differs from the last time."""
+        current = {id: (texts["reasoning"] or texts["status"], texts["text"]) for id, texts in self._texts.items()}
+        if current == self._shown:
+            return None
+        self._shown = current
+        return current

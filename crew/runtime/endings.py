@@ -1,0 +1,69 @@
+"""Ends conversations, cancels tasks, and cuts short the calls and commands that they have in flight."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+
+from crew.protocols.events import Event, Message, TaskEnded, ThreadClosed
+from crew.protocols.records import Outcome
+from crew.protocols.state import State
+from crew.protocols.threads import TaskState, Thread
+from crew.runtime.live_journal import LiveJournal
+
+
+class Endings:
+    def __init__(self, journal: LiveJournal) -> None:
+        self._journal, self._state = journal, journal.state
+        self._tasks: dict[str, anyio.CancelScope] = {}
+        self._steps: dict[str, anyio.CancelScope] = {}  # by thread
+        journal.subscribe(self._interrupt)
+
+    def task_scope(self, task: str) -> anyio.CancelScope:
+        """The scope in which a task is to work, which `cancel_task` cancels."""
+        scope = self._tasks[task] = anyio.CancelScope()
+        return scope
+
+    @contextmanager
+    def interruptible(self, thread: Thread) -> Iterator[None]:
+        """A block that an interrupting message to this conversation cuts short."""
+        try:
+            with anyio.CancelScope() as self._steps[thread.id]:
+                yield
+        finally:
+            del self._steps[thread.id]
+
+    def end_thread(self, thread: Thread, outcome: Outcome) -> None:
+        """Close a conversation. If it is a task's, the task ends too, and its open subtasks are cancelled."""
+        if thread.outcome:
+            return
+        if thread.kind != "task":
+            self._journal.note(ThreadClosed(outcome, thread=thread.id))
+            return
+        self._cancel_parts(self._state.tasks[thread.task_id])
+        self._tasks.pop(thread.task_id, None)
+        ended = TaskEnded(thread.task_id, "done" if outcome.ok else "failed", outcome.text, thread=thread.id)
+        self._journal.note(ended)
+
+    def cancel_task(self, id: str, reason: str, by: str = "") -> None:
+        """Also cancels its subtasks, its reviews and its questions. `by` is the conversation that cancels it."""
+        task = self._state.tasks[id]
+        self._cancel_parts(task)
+        if task.status == "running":
+            for thread in self._journal.open_threads():
+                if thread.parent and self._state.outermost(thread).id == task.thread:
+                    self.end_thread(thread, Outcome(False, "Its task was cancelled."))
+        self._journal.note(TaskEnded(id, "cancelled", reason, thread=by))
+        if scope := self._tasks.pop(id, None):
+            scope.cancel()
+
+    def _cancel_parts(self, task: TaskState) -> None:
+        for id in task.parts:
+            if (part := self._state.tasks[id]).open and part.task.parent == task.task.id:
+                self.cancel_task(id, f"It was a part of {task.task.id}, which has ended.")
+
+    def _interrupt(self, event: Event, state: State) -> None:
+        if isinstance(event, Message) and event.interrupt:
+            for thread in state.mail.listeners(event.to):
+                if (scope := self._steps.get(thread.id)) and not thread.awaits:
+                    scope.cancel()

@@ -1,0 +1,90 @@
+"""The journal of a run in progress, with the state that is folded from it as each event is added."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from crew.memory.journal.recorder import Recorder
+from crew.protocols import events as ev
+from crew.protocols.bus import Bus
+from crew.protocols.secrets import Secrets
+from crew.protocols.state import State
+from crew.protocols.text import one_line
+from crew.protocols.threads import Thread
+from crew.protocols.transcript import Transcripts
+from crew.roles.supervision.reflector import Schedule
+from crew.roles.supervision.supervisor import Supervisor
+
+Observer = Callable[[ev.Event, State], None]
+
+
+class LiveJournal:
+    """Replays what the journal holds already, so a resumed run starts from the state in which it stopped."""
+
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        self.state, self.transcripts, self.bus = State(), Transcripts(), Bus()
+        self.supervisor = Supervisor(self.state, self.transcripts)
+        self.reflections = Schedule(self.state)
+        self._subscribers: list[Observer] = []
+        self.recorder = Recorder(path, secrets, self._fold)
+        self.note, self.collect_mail = self.recorder.note, self.recorder.collect
+        self.recorder.replay()
+        self._thread_numbers = itertools.count(1 + max((int(id[1:]) for id in self.state.threads), default=0))
+
+    def subscribe(self, subscriber: Observer) -> None:
+        """Pass each new event to a part of the run. If that fails, the run stops."""
+        self._subscribers.append(subscriber)
+
+    def add_observer(self, observer: Observer) -> None:
+        """Pass each new event to something that only watches. If that fails, it is dropped and the run goes on."""
+        working = True
+
+        def guarded(event: ev.Event, state: State) -> None:
+            nonlocal working
+            try:
+                if working:
+                    observer(event, state)
+            except Exception as error:  # noqa: BLE001 - no fault of a watcher may cost the work
+                working = False
+                self.notify(f"The run goes on without an observer, which failed: {one_line(repr(error), 300)}")
+
+        self.subscribe(guarded)
+
+    async def record(self, events: Sequence[ev.Event]) -> None:
+        """Add events, and wait until they are on disk."""
+        for event in events:
+            self.note(event)
+        await self.recorder.flush()
+
+    def notify(self, text: str) -> None:
+        """Tell the user something."""
+        self.note(ev.Alert("notice", "", text))
+
+    def new_thread_id(self) -> str:
+        return f"c{next(self._thread_numbers)}"
+
+    def open_threads(self) -> list[Thread]:
+        return [thread for id in self.transcripts if not (thread := self.state.threads[id]).outcome]
+
+    def close(self) -> None:
+        self.recorder.close()
+        self.bus.close()
+
+    def _fold(self, event: ev.Event) -> None:
+        self.state.apply(event)
+        self.transcripts.apply(event, self.state)
+        self.supervisor.observe(event)
+        self.reflections.observe(event)
+        self.bus.publish(event)
+        for subscriber in self._subscribers:
+            subscriber(event, self.state)
+        if isinstance(event, ev.TaskEnded):
+            self._forget(self.state.tasks[event.task].thread)
+        elif isinstance(event, ev.ThreadClosed):
+            self._forget(event.thread)
+
+    def _forget(self, thread: str) -> None:
+        """Free the memory of a conversation that has ended. The manager's may go on after a person's message."""
+        self.supervisor.forget(thread)
+        if not (self.state.lead and self.state.lead.id == thread):
+            self.transcripts.pop(thread, None)

@@ -1,0 +1,166 @@
+"""A conversation's turn at the model: compose the request, keep it inside the window, record the reply."""
+
+from dataclasses import dataclass
+
+from crew.models.gateway import Gateway, Model, Order
+from crew.models.provider import Listener, Overflow, Refused
+from crew.protocols.conversation import Completion, Request
+from crew.protocols.events import Compacted, MessagesRead, Noted, Replied
+from crew.protocols.records import Cost
+from crew.protocols.threads import Thread
+from crew.roles.catalog import prompt_text
+from crew.runtime import compaction
+from crew.runtime.briefing import Requests
+from crew.runtime.drafts import Drafts
+from crew.runtime.live_journal import LiveJournal
+from crew.runtime.tokens import start_loading
+from crew.runtime.waits import Waits
+
+_MAX_UNUSABLE = 4
+_SMALLEST_GUESSED_WINDOW = 4096
+_CUT_OFF = (
+    "Your reply was cut off at the output limit, so none of it was run. "
+    "Think less at length, and write a long file in several parts."
+)
+_EMPTY = "Your reply was empty. Go on with a command."
+
+
+@dataclass(frozen=True, slots=True)
+class _Sent:
+    """The last request that a server counted. The next one only adds to it."""
+
+    model: Model
+    system: str
+    turns: int
+    size: int
+    tokens: int
+
+
+class ModelTurn:
+    def __init__(
+        self, thread: Thread, journal: LiveJournal, gateway: Gateway, requests: Requests, waits: Waits, drafts: Drafts
+    ) -> None:
+        self._thread, self._journal, self._gateway = thread, journal, gateway
+        self._requests, self._waits, self._drafts = requests, waits, drafts
+        self._entry = journal.state.agents[thread.agent].model
+        self.waiter, self.thread_id = journal.state.outermost(thread).id, thread.id
+        self.transcript = journal.transcripts[thread.id]
+        self.headers = requests.headers(thread)
+        self._memo: dict[object, object] = {}
+        self._counted: _Sent | None = None
+        self._last: tuple[Model, Request, int] | None = None
+
+    async def take(self) -> None:
+        """Record a usable reply. Raises `Refused` if this conversation cannot get one."""
+        unusable = 0
+        while unusable < _MAX_UNUSABLE:
+            try:
+                model, completion = await self._gateway.complete(self._entry, self)
+            except Overflow as overflow:
+                await self._recover(overflow)
+                continue
+            finally:
+                self._drafts.discard(self.thread_id)
+            self._remember_count(completion)
+            if not completion.cut_off and (completion.calls or completion.text.strip()):
+                said = completion.text, completion.reasoning, completion.calls, completion.extra
+                self._journal.note(Replied(*said, model.endpoint.entry, thread=self.thread_id))
+                return
+            unusable += 1
+            if completion.cut_off:
+                model.allow_longer_replies()
+            self._journal.note(Noted("reminder", _CUT_OFF if completion.cut_off else _EMPTY, thread=self.thread_id))
+        fault = "were cut off. Raise `max_output_tokens`" if completion.cut_off else "were empty. Try another model"
+        raise Refused(f"{_MAX_UNUSABLE} replies in a row {fault}.", Cost())
+
+    async def compose(self, model: Model) -> Order:
+        await self._waits.until_unpaused(self._thread)
+        if due := self._journal.state.mail.due(self._thread):
+            self._journal.note(MessagesRead(tuple(message.id for message in due), thread=self.thread_id))
+        order = self._order(model)
+        if order.worst.input_tokens > model.room // 2:
+            start_loading()
+        if order.worst.input_tokens > model.room * 0.9 and self._estimate() > model.room * 0.9:
+            upto = compaction.cut_point(self.transcript, model.room)
+            dropped = self.transcript.exchanges[self.transcript.start : upto]
+            if compaction.tokens_in(turn for exchange in dropped for turn in exchange.turns("")) > model.room // 10:
+                await self._compact(upto)
+                return self._order(model)
+        return order
+
+    def outdated(self) -> bool:
+        self._journal.collect_mail()
+        return self._journal.state.paused or bool(self._journal.state.mail.due(self._thread))
+
+    def listener(self) -> Listener:
+        return self._drafts.begin(self.thread_id)
+
+    def _order(self, model: Model) -> Order:
+        request = self._requests.next(self._thread, model, self.headers, self._memo)
+        prepared = model.provider.prepare(request)
+        self._last = model, request, prepared.size
+        most = prepared.size
+        if (before := self._counted) and (before.model is not model or before.system != request.system):
+            before = self._counted = None
+        if before and prepared.size >= before.size:
+            most = min(most, before.tokens + prepared.size - before.size)
+        return Order(prepared, model.worst_case(most, request.max_output_tokens))
+
+    def _remember_count(self, completion: Completion) -> None:
+        assert self._last is not None
+        model, request, size = self._last
+        if completion.usage and completion.usage.input_tokens:
+            self._counted = _Sent(model, request.system, len(request.turns), size, completion.usage.input_tokens)
+
+    def _estimate(self) -> int:
+        assert self._last is not None
+        request = self._last[1]
+        if before := self._counted:
+            return before.tokens + compaction.tokens_in(request.turns[before.turns :])
+        return compaction.tokens_in_request(request)
+
+    async def _recover(self, overflow: Overflow) -> None:
+        """The server has a smaller window than was thought, or counts in another way."""
+        assert self._last is not None
+        model, transcript, known = self._last[0], self.transcript, self._last[0].window
+        model.shrink(overflow.window or max(self._estimate(), _SMALLEST_GUESSED_WINDOW))
+        if model.window < known:
+            self._journal.notify(
+                f"Conversations are now kept under {model.window:,} tokens. To start so, set `context_tokens`."
+            )
+        replies = [i for i, exchange in enumerate(transcript.exchanges) if exchange.reply and i >= transcript.start]
+        if replies:
+            at_least_half = replies[(len(replies) - 1) // 2] + 1
+            await self._compact(max(compaction.cut_point(transcript, model.room), at_least_half))
+        elif self._last[1].max_output_tokens == model.output_limit:
+            raise Refused(f"{overflow} The task alone is too long: shorten it, or use a larger model.", Cost())
+
+    async def _compact(self, upto: int) -> None:
+        summariser = _Summariser(self, upto)
+        try:
+            summary = (await self._gateway.complete(self._entry, summariser))[1].text
+        except (Overflow, Refused):
+            summary = ""
+        plain = summary.strip() or compaction.steps_to_summarise(self.transcript, upto, room=500)
+        self._journal.note(Compacted(plain, upto, thread=self.thread_id))
+        self._counted = None
+
+
+class _Summariser:
+    """The housekeeping call of a compaction."""
+
+    def __init__(self, turn: ModelTurn, upto: int) -> None:
+        self._turn, self._upto = turn, upto
+        self.waiter, self.thread_id = turn.waiter, turn.thread_id
+
+    async def compose(self, model: Model) -> Order:
+        steps = compaction.steps_to_summarise(self._turn.transcript, self._upto, int(model.room * 0.7))
+        limit = min(model.output_limit, model.window // 8)
+        prepared = model.provider.prepare(Request(prompt_text("compaction"), [steps], (), limit, self._turn.headers))
+        return Order(prepared, model.worst_case(prepared.size, limit))
+
+    def outdated(self) -> bool:
+        return False
+
+    def listener(self) -> Listener:
+        return lambda kind, text: None

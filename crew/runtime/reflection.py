@@ -1,0 +1,61 @@
+"""Runs the reflector beside the work. It blocks nothing, and the run goes on if it fails."""
+
+import math
+import time
+
+import anyio
+
+from crew.protocols.errors import Halt
+from crew.protocols.events import ThreadOpened
+from crew.protocols.records import Outcome
+from crew.protocols.threads import Thread
+from crew.runtime.context import LocalContext
+from crew.runtime.live_journal import LiveJournal
+from crew.runtime.run import Run
+from crew.teamfile.schema import LOCAL
+
+_POLL_SECONDS = 0.1
+
+
+async def reflect_on_schedule(run: Run) -> None:
+    journal, state = run.journal, run.journal.state
+    if not (reflector := run.judge("reflector")):
+        return
+    spec = run.setup.team.agents[reflector.name]
+    # An embedded model is slow and serves one call at a time, so looks by the clock would crowd out the work.
+    embedded = run.gateway.serving(reflector.model).endpoint.spec.name.startswith(LOCAL)
+
+    def due() -> bool:
+        every_seconds = math.inf if embedded else spec.every_seconds
+        return journal.reflections.due(spec.every_steps, every_seconds, time.time()) and _work_goes_on(journal)
+
+    thread = next((t for t in state.threads.values() if t.kind == "reflection" and not t.outcome), None)
+    while not thread or await _reflect(run, thread):
+        while not due():
+            await anyio.sleep(_POLL_SECONDS)
+        id = journal.new_thread_id()
+        journal.note(ThreadOpened(reflector.name, "reflection", run.briefer.reflection(), thread=id))
+        thread = state.threads[id]
+
+
+def _work_goes_on(journal: LiveJournal) -> bool:
+    """Whether any task has steps to judge, and is not handing its work in already."""
+    return any(
+        thread.kind == "task"
+        and any(exchange.results for exchange in journal.transcripts[thread.id].exchanges)
+        and not any(call.name in ("", "task_complete") for call in thread.pending)
+        for thread in journal.open_threads()
+    )
+
+
+async def _reflect(run: Run, thread: Thread) -> bool:
+    """Hold one reflection. False if the reflector's model is out of reach, so that later ones would fail too."""
+    try:
+        outcome = await LocalContext(run, thread).converse()
+    except Halt as halt:
+        run.endings.end_thread(thread, Outcome(False, str(halt)))
+        run.journal.notify(f"The team goes on without its reflector: {halt}")
+        return False
+    if not outcome.ok:
+        run.journal.notify(f"The reflector gave no verdict. {outcome.text}")
+    return True

@@ -1,0 +1,93 @@
+"""Builds the parts of a run, hands each what it needs, and closes them afterwards."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+
+from crew.memory.journal.runs import RunFolder
+from crew.memory.lessons import Lessons
+from crew.memory.versions import Versions
+from crew.models.embeddings import ChargedEmbedder
+from crew.models.endpoint import Endpoint
+from crew.models.gateway import Gateway
+from crew.models.ledger import Ledger
+from crew.protocols.bus import Bus
+from crew.protocols.events import Event
+from crew.protocols.records import Agent
+from crew.protocols.state import State
+from crew.roles.toolbox import Toolbox
+from crew.runtime.briefing import Briefer, Requests
+from crew.runtime.briefing.files import Files
+from crew.runtime.briefing.recalled import Recalled
+from crew.runtime.drafts import Drafts
+from crew.runtime.endings import Endings
+from crew.runtime.live_journal import LiveJournal
+from crew.runtime.run_memory import RunMemory
+from crew.runtime.scheduler import Scheduler
+from crew.runtime.stores import lessons_of, store_folder
+from crew.runtime.waits import Waits
+from crew.teamfile.environment import Environment
+from crew.teamfile.setup import Setup
+from crew.workspace.shared import SharedWorkspace
+
+MakeLedger = Callable[[State, Bus, Callable[[Event], None]], Ledger]
+
+
+class Run:
+    """Only the `Coordinator` and each conversation's `LocalContext` use the whole of it."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        setup: Setup,
+        root: Path,
+        environment: Environment,
+        endpoints: Mapping[str, Endpoint],
+        make_ledger: MakeLedger = Ledger,
+        lessons: Lessons | None = None,
+    ) -> None:
+        self.folder, self.setup, self.environment = folder, setup, environment
+        self.journal = journal = LiveJournal(folder.journal_path, environment.secrets)
+        self.scheduler = Scheduler(journal.state)
+        journal.subscribe(lambda event, _: self.scheduler.observe(event))
+        reviews_at_once = next((agent.count for agent in setup.agents() if agent.role == "critic"), 0)
+        self.waits = Waits(journal, self.scheduler, reviews_at_once)
+        self.endings = Endings(journal)
+
+        ledger = make_ledger(journal.state, journal.bus, journal.note)
+        self.gateway = Gateway(endpoints, ledger, journal.recorder.flush, journal.notify)
+        self.drafts = Drafts()
+        self.workspace = SharedWorkspace(root, Versions(folder.path), environment.rules(root), journal.record)
+        self.toolbox = Toolbox()
+        self.memory = _open_memory(setup, endpoints, ledger, journal) if setup.team.memory else None
+
+        files = Files(self.workspace.view("", None), self.workspace.versions, environment.secrets)
+        recalled = Recalled(journal, lessons or lessons_of(setup), self.memory)
+        self.briefer = Briefer(setup, journal, self.gateway, files, recalled)
+        self.requests = Requests(setup, journal, self.toolbox, files, recalled)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        try:
+            async with self.journal.recorder.writing():
+                yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.gateway.aclose()
+                if self.memory:
+                    await self.memory.aclose()
+            self.workspace.versions.close()
+            self.journal.close()
+
+    def judge(self, role: str) -> Agent | None:
+        """The team's critic or reflector, unless its model is too small for a judgement to mean anything."""
+        agent = self.journal.state.agent_in(role)
+        return agent if agent and not self.gateway.serving(agent.model).endpoint.tiny else None
+
+
+def _open_memory(setup: Setup, endpoints: Mapping[str, Endpoint], ledger: Ledger, journal: LiveJournal) -> RunMemory:
+    name = setup.team.embedder
+    embedder = ChargedEmbedder(endpoints[name], ledger, journal.recorder.flush) if name in endpoints else name
+    return RunMemory(store_folder(setup), embedder or None, journal.notify)

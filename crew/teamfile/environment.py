@@ -1,0 +1,42 @@
+"""The variables that a run reads its keys from, and what agents must therefore be kept from."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from crew.memory.env_file import read_variables
+from crew.memory.home import crew_home
+from crew.protocols.errors import CrewError
+from crew.protocols.secrets import Secrets
+from crew.teamfile.setup import Setup
+from crew.workspace.shared import Rules
+
+
+class Environment:
+    """The process's variables, over those of the `.env` beside the team file (or in the current folder)."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._folder = setup.folder
+        from_file = read_variables(self._folder / ".env")
+        self.variables: Mapping[str, str] = from_file | dict(os.environ)
+        self.secret_names = setup.secret_names(self.variables)
+        self._own_keys = setup.secret_names({})
+        self.secrets = Secrets(source.get(name, "") for source in (from_file, os.environ) for name in self.secret_names)
+
+    def rules(self, workspace: Path) -> Rules:
+        team = self._setup.team
+        own_files = tuple(map(Path, filter(None, [self._setup.file, *team.tools])))
+        candidates = {path for folder in (self._folder, workspace) for path in folder.glob(".env*")}
+        hidden = (crew_home(), *sorted({path.resolve() for path in candidates if self._holds_a_key(path)}))
+        return Rules(tuple(team.protect), own_files, hidden, team.sandbox.choice, team.sandbox.network)
+
+    def _holds_a_key(self, path: Path) -> bool:
+        """An example file that only names a key is not hidden."""
+        try:
+            values = read_variables(path)
+        except CrewError:
+            return False
+        keys = {self.variables.get(name) for name in self._own_keys} - {None, ""}
+        named = path.name == ".env" and any(values.get(name) for name in self._own_keys)
+        return named or not keys.isdisjoint(values.values())

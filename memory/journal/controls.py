@@ -1,0 +1,65 @@
+"""What a person can do to a run from any process: post to its journal, where the owner picks it up."""
+
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+from crew.memory.env_file import read_variables
+from crew.memory.journal.runs import RunFolder
+from crew.protocols import events as ev
+from crew.protocols.addresses import find_address
+from crew.protocols.errors import CrewError
+from crew.protocols.records import HUMAN
+from crew.protocols.secrets import Secrets
+from crew.protocols.state import State
+from crew.protocols.text import suggest
+
+MAX_MESSAGE = 100_000  # characters
+_STOP_PATIENCE = 10  # seconds
+
+
+def post(run: RunFolder, event: ev.Posted) -> None:
+    with closing(run.journal()) as journal:
+        journal.post(event)
+
+
+def say(run: RunFolder, to: str, text: str, interrupt: bool = False, state: State | None = None) -> ev.Message:
+    """`state` spares a caller that follows the run from reading it again."""
+    state = state or run.state(only=(ev.RunStarted, ev.AgentJoined, ev.AgentLeft, ev.Planned))
+    post(run, message := ev.Message(HUMAN, addressee(state, to), _fit_to_post(text, state), interrupt))
+    return message
+
+
+def addressee(state: State, given: str) -> str:
+    """The agent, task or `all` that a person means."""
+    try:
+        return find_address(given, state.agents, state.tasks)
+    except LookupError as error:
+        raise CrewError(str(error)) from None
+
+
+def answer(run: RunFolder, id: str, text: str, state: State | None = None) -> None:
+    state = state or run.state()
+    if id in state.answers:
+        raise CrewError(f"'{id}' has been answered already.")
+    if id not in state.questions:
+        raise CrewError(f"Nothing called '{id}' is waiting for an answer. {suggest(id, state.questions)}")
+    post(run, ev.Answered(id, _fit_to_post(text, state)))
+
+
+def stop(run: RunFolder) -> None:
+    """Waits a while for the run's process to let go."""
+    post(run, ev.StopAsked())
+    deadline = time.monotonic() + _STOP_PATIENCE
+    while run.live and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def _fit_to_post(text: str, state: State) -> str:
+    if not 0 < len(text.strip()) <= MAX_MESSAGE:
+        raise CrewError(f"A message takes 1 to {MAX_MESSAGE:,} characters. Put a longer text in a workspace file.")
+    beside_team_file = Path(state.started.setup.get("file") or "").parent / ".env"
+    sources = os.environ, read_variables(beside_team_file)
+    known = Secrets(source.get(name, "") for source in sources for name in state.started.secret_names)
+    return known.scrub(text.encode(errors="replace").decode())

@@ -1,0 +1,106 @@
+"""The owner's pen: events take effect at once, and reach the disk in groups, off the event loop."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+import anyio
+
+from crew.memory.journal.store import Draft, Journal, Row, row
+from crew.protocols.errors import CrewError, Halt
+from crew.protocols.events import CallEnded, CallStarted, CommandFinished, Event, Replied
+from crew.protocols.secrets import Secrets
+
+# If a power cut takes these, a call is made again, but no effect is repeated. So a quick run of them shares one sync.
+_ROUTINE = (CallStarted, CallEnded, Replied, CommandFinished)
+_SYNC_SECONDS = 1
+
+
+class Recorder:
+    """Events noted with no `await` between them are committed together or not at all."""
+
+    def __init__(self, path: Path, secrets: Secrets, apply: Callable[[Event], None]) -> None:
+        self._secrets, self._apply = secrets, apply
+        self._reader = Journal(path)
+        self._rows: list[Row] = []
+        self._drafts: dict[str, Draft] | None = None
+        self._noted = self._committed = self._last_read = 0
+        self._sync_at = 0.0
+        self.failure = ""
+
+    def replay(self) -> None:
+        for seq, event in self._reader.read():
+            self._last_read = seq
+            self._apply(event)
+
+    def collect(self) -> None:
+        """Take in what other processes have posted."""
+        for seq, event in list(self._reader.posted(self._last_read)):
+            self._last_read = seq
+            self._apply(self._secrets.scrub_event(event))
+
+    def note(self, event: Event) -> None:
+        try:
+            encoded: Row | None = row(event)
+        except UnicodeEncodeError:
+            encoded = None
+        if encoded is None or self._secrets.occur_in(encoded[1]):
+            event = self._secrets.scrub_event(event)
+            encoded = row(event)
+        self._rows.append(encoded)
+        self._noted += 1
+        if not isinstance(event, _ROUTINE):
+            self._sync_at = 0.0
+        self._work.set()
+        self._apply(event)
+
+    def show_drafts(self, drafts: dict[str, Draft]) -> None:
+        self._drafts = drafts
+        self._work.set()
+
+    async def flush(self) -> None:
+        """Return once everything noted so far is committed."""
+        wanted = self._noted
+        while self._committed < wanted:
+            if self.failure:
+                raise Halt(self.failure)
+            await self._commit.wait()
+        await anyio.lowlevel.checkpoint_if_cancelled()  # what was recorded must not be acted on after a cancellation
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        """Outlives any cancellation of the block, so that what is noted on the way out is kept."""
+        self._work, self._commit = anyio.Event(), anyio.Event()
+        writer = anyio.CancelScope(shield=True)
+        with closing(Journal(self._reader.path)) as journal, ThreadPoolExecutor(1, "journal") as thread:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._write, journal, thread, writer)
+                try:
+                    yield
+                finally:
+                    with anyio.CancelScope(shield=True), suppress(Halt):
+                        await self.flush()
+                    writer.cancel()
+
+    async def _write(self, journal: Journal, thread: ThreadPoolExecutor, scope: anyio.CancelScope) -> None:
+        loop = asyncio.get_running_loop()  # anyio's way to a thread takes two more turns of it, at every step
+        with scope:
+            while not self.failure:
+                await self._work.wait()
+                self._work = anyio.Event()
+                rows, drafts, self._rows, self._drafts = self._rows, self._drafts, [], None
+                if sync := time.monotonic() >= self._sync_at:
+                    self._sync_at = time.monotonic() + _SYNC_SECONDS
+                try:
+                    await loop.run_in_executor(thread, journal.append, rows, drafts, sync)
+                    self._committed += len(rows)
+                except CrewError as error:
+                    self.failure = str(error)
+                self._commit.set()
+                self._commit = anyio.Event()
+
+    def close(self) -> None:
+        self._reader.close()

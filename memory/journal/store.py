@@ -1,0 +1,98 @@
+"""A run's events on disk."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from crew.memory.database import explained, open_store
+from crew.protocols.errors import CrewError
+from crew.protocols.events import AnyEvent, Event
+
+FORMAT = 1
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS events (seq INTEGER PRIMARY KEY, type TEXT NOT NULL, posted INTEGER, body BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS posts ON events (seq) WHERE posted;
+CREATE TABLE IF NOT EXISTS drafts (thread TEXT PRIMARY KEY, reasoning TEXT NOT NULL, text TEXT NOT NULL)
+"""
+_ROWS_AT_ONCE = 400
+_decode = msgspec.json.Decoder(AnyEvent).decode
+
+Row = tuple[str, bytes]
+Draft = tuple[str, str]  # the reasoning and the text of a reply that is still streaming
+
+
+def row(event: Event) -> Row:
+    return str(event.__struct_config__.tag), msgspec.json.encode(event)
+
+
+class Journal:
+    """One connection. Any number of processes may read and post; only the run's owner appends."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._db = open_store(path, "journal", FORMAT, _SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def read(self, after: int = 0, *, only: Iterable[type[Event]] = ()) -> Iterator[tuple[int, Event]]:
+        """Events with their sequence numbers, oldest first."""
+        tags = [kind.__struct_config__.tag for kind in only]
+        of_type = f"AND type IN ({', '.join('?' * len(tags))})" if tags else ""
+        return self._select(f"seq > ? {of_type} ORDER BY seq", after, *tags)
+
+    def at(self, seq: int) -> Event:
+        [(_, event)] = self._select("seq = ?", seq)
+        return event
+
+    def last_seq(self) -> int:
+        with explained(self.path, "journal"):
+            return self._db.execute("SELECT max(seq) FROM events").fetchone()[0] or 0
+
+    def posted(self, after: int) -> Iterator[tuple[int, Event]]:
+        return self._select("posted AND seq > ? ORDER BY seq", after)
+
+    def _select(self, condition: str, *values: object) -> Iterator[tuple[int, Event]]:
+        with explained(self.path, "journal"):
+            for seq, body in self._db.execute(f"SELECT seq, body FROM events WHERE {condition}", values):
+                try:
+                    event = _decode(body)
+                except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
+                    raise CrewError(
+                        f"Event {seq} of the journal at {self.path} cannot be read ({error}). It is damaged or "
+                        "from a newer Crew, and was left untouched. Upgrade Crew, or restore a copy."
+                    ) from error
+                yield seq, event
+
+    def drafts(self) -> dict[str, Draft]:
+        with explained(self.path, "journal"):
+            return {thread: (reasoning, text) for thread, reasoning, text in self._db.execute("SELECT * FROM drafts")}
+
+    def post(self, event: Event) -> None:
+        with self._transaction() as db:
+            db.execute("INSERT INTO events (type, posted, body) VALUES (?, 1, ?)", row(event))
+
+    def append(self, rows: Sequence[Row], drafts: Mapping[str, Draft] | None = None, sync: bool = True) -> None:
+        """All of it or none. `drafts`, if given, replace the earlier ones.
+
+        It outlives this process in any case. With `sync`, it and all before it outlive a power cut too.
+        """
+        with self._transaction(sync) as db:
+            # Few statements: after each, this thread must win the interpreter back from a busy event loop.
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                some = rows[start : start + _ROWS_AT_ONCE]
+                marks = ", ".join(["(?, ?)"] * len(some))
+                db.execute(f"INSERT INTO events (type, body) VALUES {marks}", [value for row in some for value in row])
+            if drafts is not None:
+                db.execute("DELETE FROM drafts")
+                db.executemany("INSERT INTO drafts VALUES (?, ?, ?)", [(id, *draft) for id, draft in drafts.items()])
+
+    @contextmanager
+    def _transaction(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
+        with explained(self.path, "journal"), self._db:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db

@@ -1,0 +1,155 @@
+"""The notes on disk. SQLite is the truth, and any number of threads and processes may share it."""
+
+import hashlib
+import json
+import re
+import sqlite3
+import threading
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from crew.memory.database import explained, open_store
+from crew.memory.notes.keywords import keyword_scores, terms
+from crew.protocols.errors import CrewError
+
+FILE_NAME = "notes.db"
+MAX_NOTE_CHARS = 100_000
+VERSION = 1
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS notes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, fingerprint BLOB NOT NULL UNIQUE,
+    source TEXT NOT NULL, written REAL NOT NULL, text TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS vectors (
+    note INTEGER NOT NULL, embedder TEXT NOT NULL, vector BLOB NOT NULL, UNIQUE (note, embedder));
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+    terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'");
+CREATE TABLE IF NOT EXISTS state (embedder TEXT, forgets INTEGER NOT NULL);
+INSERT INTO state SELECT NULL, 0 WHERE NOT EXISTS (SELECT 1 FROM state)
+"""
+AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+@dataclass(frozen=True)
+class Note:
+    id: int
+    text: str
+    source: str
+    date: datetime
+
+
+class NoteStore:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        self._db: sqlite3.Connection | None = open_store(self._path, "memory", VERSION, SCHEMA)
+        self._lock = threading.Lock()
+
+    def add(self, notes: Sequence[tuple[str, str]]) -> list[int]:
+        """Store (text, source) pairs, all or none. A duplicate gives the id of the note that it repeats."""
+        for text, _ in notes:
+            check_note(text)
+        ids, now = [], time.time()
+        with self._transaction("IMMEDIATE") as db:
+            for text, source in (map(well_formed, note) for note in notes):
+                fingerprint = _fingerprint(text)
+                row = db.execute("SELECT id FROM notes WHERE fingerprint = ?", (fingerprint,)).fetchone()
+                if not row:
+                    insert = "INSERT INTO notes (fingerprint, source, written, text) VALUES (?, ?, ?, ?)"
+                    row = (db.execute(insert, (fingerprint, source, now, text)).lastrowid,)
+                    db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (row[0], " ".join(terms(text))))
+                ids.append(row[0])
+        return ids
+
+    def forget(self, ids: Iterable[int]) -> int:
+        among = (json.dumps(list(ids)),)
+        with self._transaction("IMMEDIATE") as db:
+            db.execute(f"DELETE FROM words WHERE rowid {AMONG}", among)
+            db.execute(f"DELETE FROM vectors WHERE note {AMONG}", among)
+            forgotten = db.execute(f"DELETE FROM notes WHERE id {AMONG}", among).rowcount
+            db.execute("UPDATE state SET forgets = forgets + ?", (forgotten,))
+        return forgotten
+
+    def newest(self, limit: int | None) -> list[Note]:
+        return self._notes("ORDER BY id DESC LIMIT ?", -1 if limit is None else max(limit, 0))
+
+    def get(self, ids: Iterable[int]) -> list[Note]:
+        return self._notes(f"WHERE id {AMONG} ORDER BY id", json.dumps(list(ids)))
+
+    def keyword_scores(self, query: str, effort: int) -> dict[int, float]:
+        with self._transaction() as db:
+            return keyword_scores(db, query, effort)
+
+    def forgets(self) -> int:
+        """How many notes were ever forgotten, by any process."""
+        with self._transaction() as db:
+            return int(db.execute("SELECT forgets FROM state").fetchone()[0])
+
+    def last_embedder(self) -> str | None:
+        with self._transaction() as db:
+            name: str | None = db.execute("SELECT embedder FROM state").fetchone()[0]
+        return name
+
+    def set_last_embedder(self, name: str) -> None:
+        if name != self.last_embedder():
+            with self._transaction("IMMEDIATE") as db:
+                db.execute("UPDATE state SET embedder = ?", (name,))
+
+    def vectors_after(self, note: int, embedder: str, limit: int) -> dict[int, bytes | None]:
+        """The next notes, in order, each with its vector if this embedder has made one."""
+        select = """SELECT id, vector FROM notes LEFT JOIN vectors ON note = id AND embedder = ?
+                    WHERE id > ? ORDER BY id LIMIT ?"""
+        with self._transaction() as db:
+            return dict(db.execute(select, (embedder, note, limit)))
+
+    def without_vectors(self, ids: Iterable[int], embedder: str) -> list[int]:
+        select = f"""SELECT id FROM notes LEFT JOIN vectors ON note = id AND embedder = ?
+                     WHERE id {AMONG} AND note IS NULL"""
+        with self._transaction() as db:
+            return [note for (note,) in db.execute(select, (embedder, json.dumps(list(ids))))]
+
+    def add_vectors(self, vectors: dict[int, bytes], embedder: str) -> None:
+        insert = "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM notes WHERE id = ?"  # unless forgotten meanwhile
+        with self._transaction("IMMEDIATE") as db:
+            db.executemany(insert, [(embedder, vector, note) for note, vector in vectors.items()])
+
+    def close(self) -> None:
+        with self._lock:
+            if self._db:
+                self._db.close()
+            self._db = None
+
+    def _notes(self, clause: str, argument: str | int) -> list[Note]:
+        with self._transaction() as db:
+            rows = db.execute(f"SELECT id, text, source, written FROM notes {clause}", (argument,)).fetchall()
+        return [Note(note, text, source, datetime.fromtimestamp(when, UTC)) for note, text, source, when in rows]
+
+    @contextmanager
+    def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
+        with self._lock, explained(self._path, "memory"):
+            if not self._db:
+                raise CrewError(f"The memory at {self._path} was closed. Open it again.")
+            with self._db:
+                self._db.execute(f"BEGIN {kind}")
+                yield self._db
+
+
+def check_note(text: str) -> None:
+    if len(text) > MAX_NOTE_CHARS:
+        raise CrewError(f"A note may have {MAX_NOTE_CHARS:,} characters, and this one has {len(text):,}. Split it.")
+    if not text.strip():
+        raise CrewError("A note cannot be empty. Give the text to remember.")
+
+
+def well_formed(text: str) -> str:
+    """JSON and file names can hold lone surrogates, which neither SQLite nor a tokenizer takes."""
+    return text.encode(errors="replace").decode()
+
+
+def _fingerprint(text: str) -> bytes:
+    """Blind only to case, spacing and a closing full stop: any other sign or word may change a fact."""
+    plain = " ".join(unicodedata.normalize("NFC", text).lstrip("\ufeff").casefold().split())
+    return hashlib.sha256(re.sub(r"(?<=\w)[.!。！]$", "", plain).encode()).digest()[:16]

@@ -1,0 +1,180 @@
+"""A command is a typed function: its schema comes from its signature and its docstring."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any, Literal, Protocol, get_type_hints
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
+
+from crew.protocols.conversation import Tool
+from crew.protocols.errors import CommandError
+from crew.protocols.ports import AgentContext
+from crew.protocols.records import Result
+from crew.protocols.text import plain_name
+
+Action = Callable[..., Awaitable[str | Result]]
+
+# What to do with a call that a crash cut off.
+#   read: it has no effect, so run it again.
+#   journal: its effects are events, and it skips those that it has recorded; run it again.
+#   files: complete the file changes that it recorded, or run it again if there are none.
+#   never: tell the agent that it was interrupted.
+Recovery = Literal["read", "journal", "files", "never"]
+# What a command is useless without. `notes` are the team's memory or the conversation's summarised steps.
+Need = Literal["", "teammates", "memory", "notes"]
+
+_NOISE = {"title", "$schema", "$defs", "definitions", "discriminator", "additionalProperties", "propertyNames"}
+
+
+class Command(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def tool(self) -> Tool: ...
+
+    @property
+    def recovery(self) -> Recovery: ...
+
+    @property
+    def needs_team(self) -> bool: ...
+
+    def check(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as `run` takes them. Raises `CommandError` for bad ones."""
+
+    async def run(self, ctx: AgentContext, args: dict[str, Any]) -> Result: ...
+
+
+class Signature:
+    """A function's parameters, as a schema for the model and a validator of what it sends."""
+
+    def __init__(self, function: Callable[..., Any], skip: int = 0) -> None:
+        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        described = {param.arg_name: param.description for param in docstring.params}
+        hints = get_type_hints(function, include_extras=True)
+        listed = list(inspect.signature(function).parameters.values())[skip:]
+        self.parameters = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        fields: dict[str, Any] = {
+            f"field_{p.name}": _field(p, hints.get(p.name, Any), described.get(p.name)) for p in self.parameters
+        }
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+        self._model: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)
+        self._optional = {field.alias for field in self._model.model_fields.values() if not field.is_required()}
+        self._usage = f"{function.__name__}({', '.join(p.name for p in self.parameters)})"
+        description = " ".join((docstring.description or "").split())
+        self.tool = Tool(function.__name__, description, plain_schema(self._model.model_json_schema()))
+
+    def check(self, args: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in args.items() if value is not None or name not in self._optional}
+        try:
+            return {name.removeprefix("field_"): value for name, value in self._model.model_validate(given)}
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:20])
+            raise CommandError(f"Wrong arguments for {self._usage}. {faults}.") from None
+
+
+def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> tuple[Any, Any]:
+    """It goes by alias, so that a parameter may be called `schema` or `json`."""
+    options: dict[str, Any] = {"description": description} if description else {}
+    if isinstance(parameter.default, FieldInfo):
+        hint = Annotated[hint, parameter.default]
+    elif parameter.default is not parameter.empty:
+        options["default"] = parameter.default
+    return hint, Field(alias=parameter.name, **options)
+
+
+def plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """Without references, titles or nullable unions, which cost tokens and which some servers refuse."""
+    return {"type": "object", "properties": {}} | _plain(schema, schema.get("$defs") or schema.get("definitions") or {})
+
+
+def _plain(schema: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(schema, dict):  # `true` allows anything
+        return {}
+    if reference := schema.get("$ref"):
+        name = reference.rpartition("/")[2]
+        others = definitions | {name: {"type": "object"}}  # a recursive type ends here
+        siblings = {key: value for key, value in schema.items() if key != "$ref"}
+        return _plain(definitions.get(name), others) | _plain(siblings, others)
+    plain = {key: value for key, value in schema.items() if key not in _NOISE}
+    if plain.get("default") in (None, "", []):
+        plain.pop("default", None)
+    for key in plain.keys() & {"properties", "patternProperties"}:
+        plain[key] = {name: _plain(value, definitions) for name, value in (plain[key] or {}).items()}
+    for key in plain.keys() & {"oneOf", "allOf", "prefixItems"}:
+        plain[key] = [_plain(option, definitions) for option in plain[key]]
+    for key in ("additionalProperties", "propertyNames"):
+        if inner := _plain(schema.get(key), definitions):
+            plain[key] = inner
+    if "items" in plain or plain.get("type") == "array":  # OpenAI refuses an array without it
+        plain["items"] = _plain(plain.get("items"), definitions)
+    options = [_plain(option, definitions) for option in plain.pop("anyOf", []) if option != {"type": "null"}]
+    return (options[0] if len(options) == 1 else {"anyOf": options} if options else {}) | plain
+
+
+@dataclass(frozen=True)
+class Builtin:
+    action: Action
+    recovery: Recovery
+    needs: Need = ""
+    short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
+    blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`
+
+    @property
+    def name(self) -> str:
+        return self.action.__name__
+
+    @cached_property
+    def needs_team(self) -> bool:
+        return next(iter(get_type_hints(self.action).values())) is not AgentContext
+
+    @cached_property
+    def _signature(self) -> Signature:
+        return Signature(self.action, skip=1)
+
+    @cached_property
+    def tool(self) -> Tool:
+        return replace(self._signature.tool, blocks=self.blocks)
+
+    @cached_property
+    def short_tool(self) -> Tool:
+        first_sentence = self.tool.description.split(". ")[0].rstrip(".")
+        parameters = _shortened(self.tool.parameters, self.short_options)
+        return replace(self.tool, description=f"{first_sentence}.", parameters=parameters)
+
+    def check(self, args: dict[str, Any]) -> dict[str, Any]:
+        return self._signature.check(args)
+
+    async def run(self, ctx: AgentContext, args: dict[str, Any]) -> Result:
+        result = await self.action(ctx, **args)
+        return Result(result) if isinstance(result, str) else result
+
+
+def _shortened(schema: dict[str, Any], options: tuple[str, ...]) -> dict[str, Any]:
+    """Without descriptions or other optional fields. A flag becomes required, or a small model would not weigh it."""
+    short = {key: value for key, value in schema.items() if key not in ("description", "default")}
+    if "items" in short:
+        short["items"] = _shortened(short["items"], options)
+    if "properties" in short:
+        required = short.get("required", ())
+        kept = {name: value for name, value in short["properties"].items() if name in required or name in options}
+        short["properties"] = {name: _shortened(value, options) for name, value in kept.items()}
+        short["required"] = [name for name, value in kept.items() if name in required or value.get("type") == "boolean"]
+    return short
+
+
+def builtin(
+    recovery: Recovery, needs: Need = "", short_options: tuple[str, ...] = (), blocks: Mapping[str, str] = {}
+) -> Callable[[Action], Builtin]:
+    """Make a command of a function whose first parameter is a `AgentContext` or an `TeamContext`."""
+    return lambda action: Builtin(action, recovery, needs, short_options, blocks)
+
+
+async def require_approval(ctx: AgentContext, what: str) -> None:
+    answer = await ctx.ask_person("approval", what)
+    if plain_name(answer).rstrip(".!") != "yes":
+        raise CommandError(f"The user refused this, so it was not done. They said: {answer}")

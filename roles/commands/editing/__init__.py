@@ -1,0 +1,1 @@
+"""The text operations behind `edit_file` and `write_file`."""

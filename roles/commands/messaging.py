@@ -1,0 +1,56 @@
+"""Messages and questions between agents, and to the user."""
+
+from crew.protocols.addresses import find_address
+from crew.protocols.errors import CommandError
+from crew.protocols.events import Message
+from crew.protocols.ports import TeamContext
+from crew.protocols.records import ALL, HUMAN, Result
+from crew.protocols.text import plain_name
+from crew.roles.command import builtin
+
+_PERSON = (HUMAN, "user")
+
+
+def _address(ctx: TeamContext, to: str) -> str:
+    state = ctx.state
+    try:
+        return find_address(to, state.agents, state.tasks)
+    except LookupError as error:
+        if plain_name(to) in _PERSON:
+            return HUMAN
+        raise CommandError(f"{error} The user is '{HUMAN}'.") from None
+
+
+@builtin("journal", needs="teammates")
+async def send_message(ctx: TeamContext, to: str, text: str) -> str:
+    """Tell an agent, a task, `all` or `human` something, without waiting."""
+    address = _address(ctx, to)
+    if not ctx.own.did(Message):
+        ctx.note(Message(ctx.agent.name, address, text, thread=ctx.own.id))
+    return f"Sent to {address}."
+
+
+@builtin("journal")
+async def ask(ctx: TeamContext, to: str, question: str) -> Result:
+    """Ask an agent and wait for the answer. Ask `human` only what you cannot decide: they may be away."""
+    address, state = _address(ctx, to), ctx.state
+    if address == HUMAN:
+        return Result(await ctx.ask_person("question", question))
+    if address == ALL:
+        raise CommandError("Ask one agent. To tell everyone something, use send_message.")
+    agent = state.agents.get(address) or state.agents[state.tasks[address].task.agent]
+    answer = await ctx.consult(agent, question)
+    return Result(answer.text, ok=answer.ok)
+
+
+@builtin("journal", needs="teammates")
+async def wait(ctx: TeamContext) -> Result:
+    """Sleep until a message arrives."""
+    if ctx.own.kind == "lead":
+        return Result("Waiting for news.", rest=True)
+    if not await ctx.wait("message", lambda: ctx.state.mail.due(ctx.own)):
+        raise CommandError("No message can come: nobody else is working. Go on with what you have.")
+    return Result("A message has arrived.")
+
+
+COMMANDS = (send_message, ask, wait)

@@ -1,0 +1,23 @@
+"""The team's shared memory."""
+
+from crew.protocols.errors import CommandError
+from crew.protocols.ports import TeamContext
+from crew.roles.command import builtin
+
+
+@builtin("journal", needs="memory")  # the store merges duplicates
+async def remember(ctx: TeamContext, text: str) -> str:
+    """Keep one lasting fact for the whole team, and for later runs."""
+    if not text.strip():
+        raise CommandError("There is nothing to remember in an empty text.")
+    await ctx.remember(text)
+    return "Remembered."
+
+
+@builtin("read", needs="notes")
+async def recall(ctx: TeamContext, query: str) -> str:
+    """Search the team's memory, and your own earlier steps."""
+    return "\n".join(f"- {note}" for note in await ctx.recall(query)) or "Nothing was found."
+
+
+COMMANDS = (remember, recall)

@@ -1,0 +1,1 @@
+"""Reads workspace files as text, whatever their encoding or document format."""

@@ -1,0 +1,16 @@
+"""Looking at one file of the workspace."""
+
+from crew.protocols.errors import CommandError
+from crew.protocols.ports import Workspace
+from crew.roles.files.text import decode
+
+
+def exists(workspace: Workspace, path: str) -> bool:
+    try:
+        return (workspace.root / workspace.locate(path)).exists()
+    except (CommandError, OSError):
+        return False
+
+
+def read_text(workspace: Workspace, path: str) -> str:
+    return decode(workspace.read(path)[0]).text

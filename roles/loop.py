@@ -1,0 +1,71 @@
+"""The one loop that serves every role: ask the model, run its commands, until one of them ends the conversation."""
+
+import json
+
+from crew.protocols.errors import CommandError
+from crew.protocols.events import CommandStarted, FileChanged
+from crew.protocols.ports import AgentContext
+from crew.protocols.records import Call, Outcome, Result
+from crew.protocols.threads import Thread
+from crew.roles.command import Command, require_approval
+from crew.roles.toolbox import Toolbox
+
+_INTERRUPTED = "This command was interrupted, and may have done part of its work. Look before you run it again."
+
+
+async def converse(ctx: AgentContext, toolbox: Toolbox) -> Outcome:
+    """Carry a conversation to its end, from wherever the journal left it."""
+    while (thread := await ctx.thread()).outcome is None:
+        if not thread.pending:
+            await ctx.ask_model()
+            continue
+        try:
+            result = await _carry_out(ctx, toolbox, thread, thread.pending[0])
+        except CommandError as error:
+            result = Result(str(error), ok=False)
+        await ctx.conclude(result)
+    return thread.outcome
+
+
+async def _carry_out(ctx: AgentContext, toolbox: Toolbox, thread: Thread, call: Call) -> Result:
+    if not call.id:
+        if thread.kind == "lead":
+            return Result("You gave no command.", rest=True)
+        if thread.kind not in ("task", "answer"):
+            raise CommandError("That reply had no command, so it counts for nothing. End with one.")
+        call = Call("", "task_complete", {"summary": call.args["text"]})
+    if call.problem:
+        raise CommandError(f"That command was not run: {call.problem}")
+    command = toolbox.find(ctx.agent, thread.kind, call.name)
+    args = command.check(call.args)
+
+    if not thread.started:
+        if _is_guarded(ctx, command):
+            await require_approval(ctx, f"{call.name} {json.dumps(call.args, ensure_ascii=False, indent=2)}")
+        if command.recovery != "read":
+            await ctx.record(CommandStarted(thread=thread.id))
+    elif command.recovery == "never":
+        raise CommandError(_INTERRUPTED)
+    elif command.recovery == "files" and (changes := thread.did(FileChanged)):
+        await ctx.workspace.settle(changes)
+        return Result(f"Changed {', '.join(dict.fromkeys(change.path for change in changes))}.")
+
+    if command.needs_team:
+        return await ctx.forward(call)
+    return await run_command(ctx, command, args)
+
+
+async def run_command(ctx: AgentContext, command: Command, args: dict[str, object]) -> Result:
+    try:
+        if command.recovery != "never":
+            return await command.run(ctx, args)
+        with ctx.interruptible():
+            return await command.run(ctx, args)
+    except OSError as error:
+        raise CommandError(f"{command.name} failed: {error.strerror or error}") from error
+    raise CommandError(_INTERRUPTED)  # a message cut the block short
+
+
+def _is_guarded(ctx: AgentContext, command: Command) -> bool:
+    server = command.name.partition("__")[0]
+    return command.name in ctx.guarded or server in ctx.guarded

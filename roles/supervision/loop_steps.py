@@ -1,0 +1,154 @@
+"""How the loop guard reads a step: what is noise, what is a failure, and what is worded alike."""
+
+import re
+import zlib
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from crew.protocols.records import Step
+
+FAILED = "Error: "  # how the result of a failed command starts, unless it has an exit code
+TALK = ("send_message", "ask", "wait", "message")
+EDGE = 400  # characters read closely at each end of a text; the rest is only hashed
+OPENING = 100  # characters in which a result says that it failed
+CONFIRMATION = 150  # characters in which a result may say no more than that the work was done
+
+_TIME = re.compile(
+    r"""\d(?:
+        [\d.]{0,20}+\ ?(?:[mµun]?s|secs?|(?:milli)?seconds?|m[\d.]+s)\b(?!\ left|\ remaining)  # a duration
+      | \d?:\d\d:\d\d(?:[.,]\d+)?  # a time of day
+      | (?<=\b1)[6-9]\d{8}(?:\d{3}|\d{9}|\.\d+)?\b  # a Unix time
+    )""",
+    re.VERBOSE,
+)
+_ID = re.compile(
+    r"\b(?:0x[\da-f]{6,}|[\da-f]{8}-[\da-f-]{27}|(?=\d*+[a-f])[\da-f]{8,}\b|tmp\w{8}\b|pytest-\d+"
+    r"|(?:pid|(?:request|trace)[ _-]?id)\W{1,4}[\w-]+)"
+)
+_EXIT = re.compile(r"\bexit(?:ed)?(?: with)?(?: code| status)?:? -?[1-9]\d*")
+_ERROR = re.compile(
+    r"(?:error|exception):|^\W*(?:error|fatal|fail)|\b(?:traceback|(?<!\b0 )failed|denied|invalid|cannot|could not"
+    r"|unable to|no such|not found|syntax error|timed out)"
+)
+_NOTHING = re.compile(r"\bno(?:thing)?(?: \w+)? (?:result|match|hit|found)|^\W*(?:0|none|null|\[\])\W*$")
+_SILENCE = frozenset(("error", "no", "output"))
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+_WORD = re.compile(r"[^\W_]+")
+_PUNCTUATION = re.compile(r"(?:[^\w\s]|_)+")
+_FILLER = frozenset(
+    _WORD.findall(
+        "a an and are as at be by for from i in is it its me my of on or our s so that the this to was we with you your"
+    )
+)
+
+
+class Got(IntEnum):
+    """What a result amounts to, from best to worst."""
+
+    BRIEF = 0  # perhaps just a confirmation, which proves nothing by staying the same
+    CONTENT = 1
+    NOTHING = 2
+    COMPLAINT = 3  # it reads like an error
+    FAILURE = 4  # it is marked as one
+
+
+class Seen(NamedTuple):
+    """The little that is remembered of a step."""
+
+    tool: str
+    call: int  # a hash of the command and its arguments
+    answer: int  # a hash of the result
+    wording: str  # the first words of the arguments, and in talk of the answer too
+    gist: str  # the first words of the result, and the last of a failure, less those that echo the arguments
+    got: Got
+
+    @classmethod
+    def of(cls, step: Step) -> "Seen":
+        call = "" if step.tool == "reply" else flat(step.args)
+        text = step.result.strip()
+        head, middle, tail = steady(text[:EDGE]), text[EDGE:-EDGE].lower(), steady(text[EDGE:][-EDGE:])
+        ends = head[:OPENING], (head + tail)[OPENING:][-OPENING:]
+        got = _classify(step, *ends)
+        if middle and got == Got.FAILURE:  # a long log is too costly to clean of timings, and its ends say what failed
+            head, middle, tail = head[: EDGE // 2], "", tail[-EDGE // 2 :]
+        wording = phrase(f"{call[:EDGE]} {head if step.tool in TALK else ''}")
+        echo = vocabulary(wording)
+        gist = [word for word in words(" ".join(ends) if got == Got.FAILURE else ends[0]) if word not in echo]
+        hashes = digest(f"{step.tool} {call}"), digest(head + middle + tail)
+        return cls(step.tool, *hashes, wording, " ".join(gist), got)
+
+    def repeats(self, old: "Seen") -> bool:
+        return self.call == old.call and self.answer == old.answer
+
+
+def _classify(step: Step, opening: str, ending: str) -> Got:
+    marked = step.exit_code or step.result.startswith(FAILED)
+    if marked or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):
+        silent = set(words(_EXIT.sub("", opening))) <= _SILENCE  # as grep and test say no
+        return Got.NOTHING if silent else Got.FAILURE
+    for value in step.args.values() if isinstance(step.args, dict) else ():
+        if isinstance(value, str) and 3 < len(value) < OPENING:  # writing "invalid.json" is no failure
+            opening = opening.replace(value.lower(), "")
+    if _ERROR.search(opening):
+        return Got.COMPLAINT
+    if _NOTHING.search(opening):
+        return Got.NOTHING
+    return Got.CONTENT if len(step.result) >= CONFIRMATION else Got.BRIEF
+
+
+def flat(value: Any) -> str:
+    """The values of a call's arguments as one text, whatever the order of their names."""
+    if isinstance(value, dict):
+        return " ".join(flat(value[name]) for name in sorted(value))
+    if isinstance(value, list | tuple):
+        return " ".join(map(flat, value))
+    return "" if value is None else str(value)
+
+
+def digest(text: str) -> int:
+    """A hash that, unlike `hash`, is the same in every process."""
+    return len(text) << 32 | zlib.crc32(text.encode(errors="replace"))
+
+
+def steady(text: str) -> str:
+    """A text in lower case, without the timings and ids that change from one try to the next."""
+    return _TIME.sub("#", _ID.sub("#", text.lower()))
+
+
+def words(text: str) -> list[str]:
+    """The words and numbers that carry a text's meaning."""
+    return [word for word in _WORD.findall(text.lower()) if word not in _FILLER]
+
+
+def phrase(text: str) -> str:
+    """A text's words, with those of one name or path kept together."""
+    return " ".join(_PUNCTUATION.sub("-", text.lower()).replace("- ", " ").replace(" -", " ").split())
+
+
+def vocabulary(wording: str) -> set[str]:
+    return set(wording.replace("-", " ").split()) - _FILLER
+
+
+def alike(one: str, other: str) -> bool:
+    """Whether half of the shorter wording's words are in the longer one."""
+    first, second = vocabulary(one), vocabulary(other)
+    return 2 * len(first & second) >= max(min(len(first), len(second)), 1)
+
+
+def renumbered(one: str, other: str) -> bool:
+    """Whether two wordings differ, and in their numbers alone."""
+    return one != other and one.translate(_NO_DIGITS) == other.translate(_NO_DIGITS)
+
+
+def next_item(one: str, other: str) -> bool:
+    """Whether two wordings are one form filled in for two items: only their numbers, or a single name, differ."""
+    first, second = one.split(), other.split()
+    renamed = len(first) == len(second) and len({(a, b) for a, b in zip(first, second, strict=True) if a != b}) == 1
+    return renamed or renumbered(one, other)
+
+
+def is_sentence(args: Any) -> bool:
+    """Whether a call is one request in plain words, like a search, and so is unlikely to change anything."""
+    parts = flat(args)[:EDGE].split()
+    plain = sum(part.strip(".,:?!'\"()").isalnum() for part in parts)
+    return (not isinstance(args, dict) or len(args) == 1) and len(parts) > 1 and plain >= 0.8 * len(parts)

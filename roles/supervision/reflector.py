@@ -1,0 +1,118 @@
+"""The reflector: when it is due, what it is shown, and what its verdicts bring about."""
+
+from collections import deque
+
+import msgspec
+
+from crew.protocols import events as ev
+from crew.protocols.records import Step
+from crew.protocols.state import State
+from crew.protocols.text import clip, one_line
+from crew.protocols.threads import TaskState, Thread
+from crew.protocols.transcript import Transcripts
+from crew.roles.task_reports import tally
+
+_TASKS_SHOWN = 25
+_THREADS_SHOWN = 8
+_STEPS_SHOWN = 32
+_ALERT_KINDS = {"looping": "loop", "drifting": "drift", "replan": "replan"}
+
+
+class Schedule:
+    """Counts the team's steps since the last reflection."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._steps = 0
+        self._since = 0.0
+        self._alerted = False
+
+    def observe(self, event: ev.Event) -> None:
+        thread = self._state.threads.get(event.thread)
+        if thread and thread.kind == "reflection":
+            if isinstance(event, ev.ThreadOpened):
+                self._steps, self._since, self._alerted = 0, self._state.seconds(), False
+        elif isinstance(event, ev.Replied):
+            self._steps += 1
+        elif isinstance(event, ev.Alert) and event.kind == "loop":
+            self._alerted = True
+
+    def due(self, every_steps: int, every_seconds: float, now: float) -> bool:
+        late = self._state.seconds(now) - self._since >= every_seconds
+        return self._steps > 0 and (self._alerted or late or self._steps >= every_steps)
+
+
+def digest(state: State, transcripts: Transcripts, cards: dict[str, str], now: float) -> dict[str, str]:
+    """Bounded sections on the whole team. `cards` holds the contexts in use, by name."""
+    spent, budget = state.accounts.total, state.budget
+    tasks = sorted(state.tasks.values(), key=lambda task: (task.status != "running", not task.open))
+    threads = _longest_unseen(state, transcripts)
+    return {
+        "Goal": clip(state.started.goal, 2000),
+        "The user has since said": "\n".join(
+            f"- to {message.to}: {one_line(message.text, 400)}" for message in state.mail.said_by_person()[-8:]
+        ),
+        **{f"Context {name}, which its tasks must serve": clip(card, 1500) for name, card in list(cards.items())[:3]},
+        "Progress": f"Tasks: {tally(state)}. Spent: ${spent.usd:.2f} of ${budget.usd:g}, {spent.tokens:,} of "
+        f"{budget.tokens:,} tokens, {state.seconds(now) / 60:.0f} of {budget.minutes:g} minutes.",
+        "Plan": "\n".join(map(_task_line, tasks[:_TASKS_SHOWN])),
+        "Earlier alerts": "\n".join(
+            _alert_line(state, a) for a in [a for a in state.alerts if a.kind != "notice"][-5:]
+        ),
+        **{
+            f"Latest steps of {thread.task_id} ({thread.steps} in all)": _latest_steps(
+                transcripts, thread, min(12, _STEPS_SHOWN // len(threads))
+            )
+            for thread in threads
+        },
+    }
+
+
+def _longest_unseen(state: State, transcripts: Transcripts) -> list[Thread]:
+    """In a large team, each reflection moves on to other tasks."""
+    working = [thread for id in transcripts if (thread := state.threads[id]).kind == "task" and thread.steps]
+    rotation = deque(working)
+    rotation.rotate(-_THREADS_SHOWN * sum(thread.kind == "reflection" for thread in state.threads.values()))
+    return list(rotation)[:_THREADS_SHOWN]
+
+
+def _task_line(task: TaskState) -> str:
+    line = f"- {task.task.id} ({task.task.agent}) {task.status}: "
+    line += one_line(task.task.description, 500 if task.status == "running" else 120)
+    return f"{line} → {one_line(task.summary, 120)}" if task.summary else line
+
+
+def _alert_line(state: State, alert: ev.Alert) -> str:
+    since = f" The task is now {state.tasks[alert.task].status}." if alert.task else ""
+    return f"- {alert.kind} in {alert.task or 'the plan'}: {one_line(alert.text, 240)}{since}"
+
+
+def _latest_steps(transcripts: Transcripts, thread: Thread, count: int) -> str:
+    """Advice appears among the steps, so that what followed it shows whether it helped."""
+    steps = [step for exchange in transcripts[thread.id].exchanges[-count:] for step in exchange.steps()]
+    return "\n".join(map(_step_line, steps[-count:]))
+
+
+def _step_line(step: Step) -> str:
+    result = step.result if len(step.result) <= 130 else f"{step.result[:60]} … {step.result[-70:]}"
+    return f"- {step.tool} {one_line(msgspec.json.encode(step.args).decode(), 150)} → {one_line(result, 140)}"
+
+
+def consequences(state: State, reflection: Thread, status: str, task: str, advice: str) -> list[ev.Event]:
+    """Advice goes to its task. It goes to the manager too when the task has had it before, or the plan is at fault."""
+    kind, manager = _ALERT_KINDS[status], state.agent_in("manager")
+    again = any(a.task == task and a.kind == kind and _is_reflection(state, a) for a in state.alerts)
+    events: list[ev.Event] = [ev.Alert(kind, task, advice, thread=reflection.id)]
+    running = bool(task) and state.tasks[task].status == "running"
+    if running and (status != "replan" or not manager):
+        events.append(ev.Message(reflection.agent, task, advice, thread=reflection.id))
+    if manager and status == "replan":
+        events.append(ev.Message(reflection.agent, manager.name, f"Rethink the plan: {advice}", thread=reflection.id))
+    elif manager and running and again:
+        text = f"Task {task} is still {status} after advice. Consider cancelling or replacing it. {advice}"
+        events.append(ev.Message(reflection.agent, manager.name, text, thread=reflection.id))
+    return events
+
+
+def _is_reflection(state: State, alert: ev.Alert) -> bool:
+    return state.threads[alert.thread].kind == "reflection"

@@ -1,0 +1,74 @@
+"""Feeds each conversation's steps to its loop guard, and says when one must be advised or ended."""
+
+from collections import defaultdict
+
+from crew.protocols import events as ev
+from crew.protocols.records import HUMAN, Step
+from crew.protocols.state import State
+from crew.protocols.threads import Thread
+from crew.protocols.transcript import Transcripts, told_step
+from crew.roles.supervision.loop_guard import Finding, LoopGuard
+
+_REFLECTION_STEPS = 4
+_ADVICE_LASTS = 24  # replies
+
+
+class Supervisor:
+    """A fold like any other, so a resumed run is guarded as if it had never stopped."""
+
+    def __init__(self, state: State, transcripts: Transcripts) -> None:
+        self._state, self._transcripts = state, transcripts
+        self._guards: defaultdict[str, LoopGuard] = defaultdict(LoopGuard)
+        self._findings: dict[str, Finding] = {}
+        self._advised_at: dict[str, int] = {}  # the thread's number of exchanges at its last advice
+
+    def observe(self, event: ev.Event) -> None:
+        if event.thread not in self._transcripts:
+            return
+        match event:
+            case ev.CommandFinished():
+                exchange = self._transcripts[event.thread].exchanges[-1]
+                step = exchange.step(len(exchange.results) - 1)
+                # A manager who is woken again and again, and rightly has nothing to add, is not looping.
+                if not (event.rest and step.tool != "plan" and self._work_goes_on()):
+                    self._see(event.thread, step)
+            case ev.Noted(kind="report"):
+                self._see(event.thread, told_step(event))
+            case ev.MessagesRead():
+                for message in (self._state.mail.messages[id] for id in event.ids):
+                    self._see(event.thread, told_step(message))
+                    if message.sender == HUMAN:
+                        self._findings.pop(event.thread, None)
+            case ev.Noted(kind="advice"):
+                self._findings.pop(event.thread, None)
+                self._advised_at[event.thread] = self._length(event.thread)
+
+    def forget(self, thread: str) -> None:
+        self._guards.pop(thread, None)
+        self._findings.pop(thread, None)
+        self._advised_at.pop(thread, None)
+
+    def _work_goes_on(self) -> bool:
+        return any(task.status == "running" for task in self._state.tasks.values())
+
+    def _length(self, thread: str) -> int:
+        return len(self._transcripts[thread].exchanges)
+
+    def _see(self, thread: str, step: Step) -> None:
+        if finding := self._guards[thread].see(step):
+            self._findings[thread] = finding
+
+    def intervene(self, thread: Thread) -> tuple[list[ev.Event], str]:
+        """What to record before the thread's next request, and the reason if it must end instead."""
+        events: list[ev.Event] = []
+        if finding := self._findings.get(thread.id):
+            events.append(ev.Alert("loop", thread.task_id, finding.evidence, thread=thread.id))
+            # One reply of many calls can outrun the advice, which always comes first.
+            advised = self._length(thread.id) - self._advised_at.get(thread.id, -_ADVICE_LASTS) < _ADVICE_LASTS
+            if finding.fatal and advised:
+                return events, f"Stopped by the loop guard: {finding.evidence}"
+            events.append(ev.Noted("advice", finding.advice, thread=thread.id))
+        limit = _REFLECTION_STEPS if thread.kind == "reflection" else self._state.budget.steps_per_task
+        if thread.steps >= limit:
+            return events, f"Not finished after {limit} steps (`budget.steps_per_task`). Split the work, or raise that."
+        return events, ""

@@ -1,0 +1,1 @@
+"""Verifies a task that is handed in: its outputs, templates, citations and check."""
