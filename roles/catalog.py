@@ -1,36 +1,39 @@
 """The built-in roles and commands. A role is data: a prompt and a list of commands."""
 
-from collections.abc import Sequence
+import importlib
+import pkgutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from crew.protocols.records import Agent
-from crew.roles.command import Builtin
-from crew.roles.commands import (
-    contexts,
-    ending,
-    helpers,
-    messaging,
-    notes,
-    planning,
-    reading,
-    shell,
-    sql,
-    templates,
-    web,
-    writing,
-)
+from crew.roles import commands
+from crew.roles.command import Builtin, Group
 
-_GROUPS = (planning, ending, messaging, helpers, notes, reading, writing, shell, templates, contexts, web, sql)
-BUILTINS: dict[str, Builtin] = {command.name: command for group in _GROUPS for command in group.COMMANDS}
 
-READING = ("read_file", "list_files", "search_files")
-EXECUTING = ("shell", "run_python")
-WEB = ("web_search", "browse", "clone_repository")
-_EDITING = ("write_file", "edit_file", "append_file", "move_file", "delete_file")
-_TEAMWORK = ("send_message", "ask", "wait", "remember", "recall")
-_SHORT_CODING = ("read_file", "search_files", "write_file", "edit_file", "shell")
+def _discover() -> Iterator[Builtin]:
+    """Every function that a module in `roles/commands/` marks with `@builtin`."""
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        yield from (each for each in vars(importlib.import_module(module.name)).values() if isinstance(each, Builtin))
+
+
+BUILTINS = {command.name: command for command in _discover()}
+NAMEABLE = tuple(name for name, command in BUILTINS.items() if not command.variant_of)  # in a team file
+
+
+def in_groups(*groups: Group) -> tuple[str, ...]:
+    return tuple(name for group in groups for name in NAMEABLE if BUILTINS[name].group == group)
+
+
+def group_of(command: str) -> Group:
+    """Empty for a command that is not built in."""
+    return BUILTINS[command].group if command in BUILTINS else ""
+
+
+def has_event(command: str) -> bool:
+    """Whether a command records an event of its own, which says what it did better than the call does."""
+    return command in BUILTINS and (BUILTINS[command].has_event or bool(BUILTINS[command].ends))
 
 
 @cache
@@ -54,24 +57,27 @@ class Role:
         return prompt_text(f"short/{self.name}")
 
 
+_READING = in_groups("reading")
+_CODING = in_groups("reading", "editing", "executing", "teamwork")
+_SHORT_CODING = ("read_file", "search_files", "write_file", "edit_file", "shell")
 ROLES = {
     role.name: role
     for role in (
-        Role("manager", "plans and delegates", ("plan", "cancel_task", *READING, *_TEAMWORK), ("cancel_task",)),
+        Role("manager", "plans and delegates", in_groups("planning", "reading", "teamwork"), ("cancel_task",)),
         Role(
             "researcher",
             "finds things out and writes notes",
-            (*READING, "write_file", *WEB, *_TEAMWORK),
+            (*_READING, "write_file", *in_groups("web", "teamwork")),
             ("read_file", "search_files", "write_file", "web_search", "browse"),
         ),
-        Role("coder", "writes and fixes code", (*READING, *_EDITING, *EXECUTING, *_TEAMWORK), _SHORT_CODING),
-        Role("tester", "writes and runs tests", (*READING, *_EDITING, *EXECUTING, *_TEAMWORK), _SHORT_CODING),
-        Role("critic", "reviews every finished task, unasked", READING),
-        Role("reflector", "watches for loops and drift", READING),
+        Role("coder", "writes and fixes code", _CODING, _SHORT_CODING),
+        Role("tester", "writes and runs tests", _CODING, _SHORT_CODING),
+        Role("critic", "reviews every finished task, unasked", _READING),
+        Role("reflector", "watches for loops and drift", _READING),
     )
 }
 # An agent with only a prompt of its own does not edit, execute or browse unless it is given those commands.
-_NO_ROLE = Role("", "", (*READING, "write_file", *_TEAMWORK), (*READING, "write_file"))
+_NO_ROLE = Role("", "", (*_READING, "write_file", *in_groups("teamwork")), (*_READING, "write_file"))
 
 
 def role_of(agent: Agent) -> Role:

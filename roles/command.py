@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from crew.protocols.conversation import Tool
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import AgentContext
-from crew.protocols.records import Result
+from crew.protocols.records import Result, ThreadKind
 from crew.protocols.text import plain_name
 
 Action = Callable[..., Awaitable[str | Result]]
@@ -26,6 +26,8 @@ Action = Callable[..., Awaitable[str | Result]]
 Recovery = Literal["read", "journal", "files", "never"]
 # What a command is useless without. `notes` are the team's memory or the conversation's summarised steps.
 Need = Literal["", "teammates", "memory", "notes"]
+# Roles are given commands by group. A command with none is only for the agents that a team file gives it to.
+Group = Literal["", "planning", "reading", "editing", "executing", "web", "teamwork"]
 
 _NOISE = {"title", "$schema", "$defs", "definitions", "discriminator", "additionalProperties", "propertyNames"}
 
@@ -118,9 +120,15 @@ def _plain(schema: Any, definitions: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Builtin:
+    """A command that ships with Crew, with all that the rest of Crew needs to know of it."""
+
     action: Action
     recovery: Recovery
+    group: Group = ""
+    ends: tuple[ThreadKind, ...] = ()  # the kinds of conversation that it ends; every agent has it in just those
+    has_event: bool = False  # it records an event of its own, which screens show in place of the call
     needs: Need = ""
+    variant_of: str = ""  # it is granted and approved with that command, and offered only in the short profile
     short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
     blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`
 
@@ -167,11 +175,9 @@ def _shortened(schema: dict[str, Any], options: tuple[str, ...]) -> dict[str, An
     return short
 
 
-def builtin(
-    recovery: Recovery, needs: Need = "", short_options: tuple[str, ...] = (), blocks: Mapping[str, str] = {}
-) -> Callable[[Action], Builtin]:
-    """Make a command of a function whose first parameter is a `AgentContext` or an `TeamContext`."""
-    return lambda action: Builtin(action, recovery, needs, short_options, blocks)
+def builtin(recovery: Recovery, **properties: Any) -> Callable[[Action], Builtin]:
+    """Make a command of a function that takes an `AgentContext` or a `TeamContext` first. See `Builtin`."""
+    return lambda action: Builtin(action, recovery, **properties)
 
 
 async def require_approval(ctx: AgentContext, what: str) -> None:

@@ -7,6 +7,7 @@ from crew.protocols.events import CommandStarted, FileChanged
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Call, Outcome, Result
 from crew.protocols.threads import Thread
+from crew.roles.catalog import BUILTINS
 from crew.roles.command import Command, require_approval
 from crew.roles.toolbox import Toolbox
 
@@ -67,5 +68,5 @@ async def run_command(ctx: AgentContext, command: Command, args: dict[str, objec
 
 
 def _is_guarded(ctx: AgentContext, command: Command) -> bool:
-    server = command.name.partition("__")[0]
-    return command.name in ctx.guarded or server in ctx.guarded
+    server, builtin = command.name.partition("__")[0], BUILTINS.get(command.name)
+    return any(name in ctx.guarded for name in (command.name, server, builtin and builtin.variant_of))

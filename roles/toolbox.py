@@ -1,24 +1,14 @@
 """The commands of a run, which of them an agent may use, and which it is offered."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from crew.protocols.conversation import Tool
 from crew.protocols.errors import CommandError
 from crew.protocols.records import Agent, ThreadKind
 from crew.protocols.text import suggest
-from crew.roles.catalog import BUILTINS, READING, role_of
+from crew.roles.catalog import BUILTINS, NAMEABLE, group_of, role_of
 from crew.roles.command import Builtin, Command, Need
-
-_ENDINGS: dict[ThreadKind, tuple[str, ...]] = {
-    "lead": ("plan", "finish"),
-    "task": ("task_complete", "task_failed"),
-    "review": ("review",),
-    "reflection": ("verdict",),
-    "answer": ("task_complete",),
-}
-_ANY_ENDING = {"finish", "task_complete", "task_failed", "review", "verdict"}
-_PLANNING = {"plan", "cancel_task"}
 
 
 @dataclass(frozen=True)
@@ -30,8 +20,9 @@ class Offer:
 
 
 class Toolbox:
-    def __init__(self, extra: Iterable[Command] = ()) -> None:
-        self._commands = BUILTINS | {command.name: command for command in extra}
+    def __init__(self, extra: Iterable[Command] = (), builtins: Mapping[str, Command] = BUILTINS) -> None:
+        self._builtins = builtins
+        self._commands = {name: builtins[name] for name in NAMEABLE} | {command.name: command for command in extra}
         self._granted: dict[tuple[Agent, ThreadKind], dict[str, Command]] = {}
         self._tools: dict[tuple[Agent, ThreadKind, Offer], tuple[Tool, ...]] = {}
 
@@ -45,19 +36,17 @@ class Toolbox:
         """The commands that an agent may run in this kind of conversation."""
         if (agent, kind) not in self._granted:
             names = [name for name in self.expand(agent.commands) if _fits(name, agent, kind)]
-            self._granted[agent, kind] = {name: self._commands[name] for name in (*names, *_ENDINGS[kind])}
+            variants = {name: self._builtins[name] for name, each in BUILTINS.items() if each.variant_of in names}
+            self._granted[agent, kind] = variants | {name: self._commands[name] for name in (*names, *_always(kind))}
         return self._granted[agent, kind]
 
     def tools(self, agent: Agent, kind: ThreadKind, offer: Offer) -> tuple[Tool, ...]:
         """What a request offers. A list of commands that the user chose is offered whole."""
         if (key := (agent, kind, offer)) not in self._tools:
-            commands = self.granted(agent, kind)
-            if agent.commands == (role := role_of(agent)).commands:
-                kept = (*(role.short_commands if offer.short else role.commands), *_ENDINGS[kind])
-                commands = {n: c for n, c in commands.items() if n in kept and BUILTINS[n].needs not in offer.lacking}
             self._tools[key] = tuple(
                 command.short_tool if offer.short and isinstance(command, Builtin) else command.tool
-                for command in commands.values()
+                for command in self.granted(agent, kind).values()
+                if not isinstance(command, Builtin) or _is_offered(command, agent, kind, offer)
             )
         return self._tools[key]
 
@@ -72,8 +61,22 @@ class Toolbox:
         return [name for grant in grants for name in self._commands if grant in (name, name.partition("__")[0])]
 
 
+def _always(kind: ThreadKind) -> list[str]:
+    """The commands that every agent has in this kind of conversation."""
+    return [*["plan"] * (kind == "lead"), *(name for name, command in BUILTINS.items() if kind in command.ends)]
+
+
 def _fits(name: str, agent: Agent, kind: ThreadKind) -> bool:
-    if name in _ANY_ENDING or (name in _PLANNING and kind not in ("lead", "task")):
+    if (name in NAMEABLE and BUILTINS[name].ends) or (group_of(name) == "planning" and kind not in ("lead", "task")):
         return False
     # A side question is no way round the checks that a task's changes get.
-    return kind != "answer" or bool(agent.starter) or name in (*READING, "recall")
+    return kind != "answer" or bool(agent.starter) or group_of(name) == "reading" or name == "recall"
+
+
+def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) -> bool:
+    if command.variant_of and not offer.short:
+        return False
+    if agent.commands != (role := role_of(agent)).commands or command.name in _always(kind):
+        return True
+    suits_profile = not offer.short or (command.variant_of or command.name) in role.short_commands
+    return suits_profile and command.needs not in offer.lacking

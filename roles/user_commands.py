@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 from crew.protocols.errors import CrewError
-from crew.roles.catalog import BUILTINS
+from crew.roles.catalog import NAMEABLE
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,7 +37,7 @@ def command(function: F | None = None, /, *, timeout_seconds: float = 120) -> F 
             raise CrewError("Write @crew.command, or @crew.command(timeout_seconds=…), above a function.")
         if "__" in name or not re.fullmatch(r"\w{1,64}", name, re.ASCII):
             raise CrewError(f"Name the command '{name}' with up to 64 ASCII letters, digits and single _.")
-        if name.lower() in (*BUILTINS, *MEDIA):
+        if name.lower() in (*NAMEABLE, *MEDIA):
             raise CrewError(f"There is already a built-in command named '{name}'. Rename this function.")
         _marked.setdefault(function.__module__, {})[name] = Marked(function, timeout_seconds)
         return function

@@ -11,6 +11,7 @@ from crew.protocols import events as ev
 from crew.protocols.records import HUMAN, Call, Task
 from crew.protocols.text import one_line
 from crew.protocols.threads import Thread
+from crew.roles.catalog import group_of
 from crew.tui.diffs import diff_body, diff_counts
 from crew.tui.feed import Feed
 from crew.tui.theme import TASK_MARKS
@@ -175,7 +176,7 @@ def _command(call: Call, result: ev.CommandFinished) -> Said:
     title = call_title(call, *(("•", "good") if result.ok else ("✗", "bad")))
     arguments = "\n".join(f"{name}: {_value(value)}" for name, value in call.args.items())
     in_title = len(call.args) == 1 and len(arguments) < 40 and "\n" not in arguments
-    preview = -3 if call.name in ("shell", "run_python") else 0 if result.ok else 3
+    preview = -3 if group_of(call.name) == "executing" else 0 if result.ok else 3
     return title, Part("" if in_title else arguments, "thought", 0), Part(result.text, "output", preview)
 
 

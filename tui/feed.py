@@ -15,15 +15,13 @@ from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.state import State
 from crew.protocols.threads import TaskState, Thread
+from crew.roles.catalog import group_of, has_event
 from crew.workspace.diffs import diff_file
 
 _BOOKKEEPING = {
     ev.CallStarted, ev.CommandStarted, ev.MessagesRead, ev.Waiting, ev.LinksSeen, ev.StopAsked, ev.CancelAsked,
     ev.EngineChosen, ev.GitSeen,
 }  # fmt: skip
-# When these succeed, another event says so better.
-_TOLD_OTHERWISE = {"", "plan", "finish", "task_complete", "task_failed", "review", "verdict", "send_message"}
-_TOLD_BY_DIFF = {"write_file", "edit_file", "append_file", "delete_file"}
 
 
 class Scope(NamedTuple):
@@ -126,8 +124,8 @@ class Feed:
                 shown = bool(event.text.strip() or event.reasoning.strip())
             case ev.CommandFinished(ok=True) if thread and thread.pending:
                 call = thread.pending[0]
-                diffed = call.name in _TOLD_BY_DIFF and event.thread in self._held
-                shown = not (diffed or call.name in _TOLD_OTHERWISE or call.args.get("to") == HUMAN)
+                diffed = group_of(call.name) == "editing" and event.thread in self._held
+                shown = not (diffed or not call.name or has_event(call.name) or call.args.get("to") == HUMAN)
             case ev.CommandFinished() if thread:
                 shown = all(check.passed for check in thread.did(ev.Checked))  # else the check has said why
             case ev.Message() if thread:

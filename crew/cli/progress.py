@@ -7,10 +7,10 @@ from crew.protocols import events as ev
 from crew.protocols.records import Call
 from crew.protocols.state import State
 from crew.protocols.text import clip, one_line
+from crew.roles.catalog import has_event
 
 _LONG = 1000  # characters, for a line that must be read whole
 # Their own events say what these did.
-_SHOWN_OTHERWISE = ("plan", "task_complete", "task_failed", "finish", "review", "verdict", "send_message")
 
 
 class Progress:
@@ -47,7 +47,7 @@ def _lines(event: ev.Event, state: State) -> list[str]:
     match event:
         case ev.Replied():
             said = [event.text] if event.text.strip() else []
-            return said + [_call(call) for call in event.calls if call.name not in _SHOWN_OTHERWISE]
+            return said + [_call(call) for call in event.calls if not has_event(call.name)]
         case ev.CommandFinished(ok=False):
             return [f"✗ {event.text}"]
         case ev.CallEnded() if event.error:

@@ -77,8 +77,8 @@ class RemoteContext:
         self._block = anyio.CancelScope()
 
     async def converse(self) -> None:
-        here = [_Refreshing(command, self._mirror) for name, command in BUILTINS.items() if name not in self._at_home]
-        await converse(self, Toolbox([*here, *(_AtHome(*command) for command in self._at_home.items())]))
+        here = {name: _Refreshing(command, self._mirror) for name, command in BUILTINS.items()}
+        await converse(self, Toolbox([_AtHome(*command) for command in self._at_home.items()], here))
 
     async def thread(self) -> Thread:
         return self._owner.thread

@@ -11,7 +11,7 @@ from crew.cluster.file_sync import Exchange
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError
 from crew.protocols.records import Call, Outcome, Result
-from crew.roles.catalog import EXECUTING
+from crew.roles.catalog import group_of
 from crew.roles.files.access import exists
 from crew.runtime.context import LocalContext
 from crew.runtime.run import Run
@@ -30,7 +30,7 @@ def hello(run: Run) -> m.Hello:
         sorted({found for path in paths for follow in (True, False) if (found := tree.resolve(str(path), follow))})
         for paths in (rules.own_files, rules.hidden)
     )
-    executes = any(name in EXECUTING for agent in state.agents.values() for name in agent.commands)
+    executes = any(group_of(name) == "executing" for agent in state.agents.values() for name in agent.commands)
     checks = any(task.open and task.task.check for task in state.tasks.values())
     hidden += [str(path) for path in rules.hidden if not path.is_relative_to(tree.root)]  # a worker may be here too
     protect = Globs(tree.root, rules.protect).patterns
@@ -124,7 +124,7 @@ class Clerk:
         """Only a program's changes are free of `writable`, as they are at home."""
         if call.name in _ENDING:
             return bool(self._task.check)
-        return call.name in EXECUTING and call.name in self._ctx.agent.commands
+        return group_of(call.name) == "executing" and call.name in self._ctx.agent.commands
 
     def _is_own(self, event: ev.Event) -> bool:
         return event.thread == self._thread.id and (not isinstance(event, ev.Checked) or event.task == self._task.id)

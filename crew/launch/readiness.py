@@ -12,7 +12,7 @@ import anyio
 from crew.models.endpoint import Endpoint
 from crew.models.resolve import resolve
 from crew.protocols.errors import CrewError
-from crew.roles.catalog import EXECUTING
+from crew.roles.catalog import group_of
 from crew.roles.files.documents import lack_for
 from crew.sandbox import Confinement, choose_sandbox
 from crew.teamfile.environment import Environment
@@ -97,7 +97,7 @@ def document_warnings(root: Path) -> list[str]:
 
 
 def _executes(setup: Setup, checked: bool) -> bool:
-    return checked or any(command in EXECUTING for agent in setup.agents() for command in agent.commands)
+    return checked or any(group_of(command) == "executing" for agent in setup.agents() for command in agent.commands)
 
 
 def open_file_warnings(setup: Setup) -> list[str]:

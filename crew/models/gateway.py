@@ -57,7 +57,7 @@ class Model:
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class PricedRequest:
     prepared: Prepared
     worst: Cost
 
@@ -69,7 +69,7 @@ class Caller(Protocol):
     @property
     def thread_id(self) -> str: ...
 
-    async def compose(self, model: Model) -> Order:
+    async def compose(self, model: Model) -> PricedRequest:
         """Called before each try, so that each holds the latest messages."""
 
     def outdated(self) -> bool:

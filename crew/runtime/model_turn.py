@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crew.models.gateway import Gateway, Model, Order
+from crew.models.gateway import Gateway, Model, PricedRequest
 from crew.models.provider import Listener, Overflow, Refused
 from crew.protocols.conversation import Completion, Request
 from crew.protocols.events import Compacted, MessagesRead, Noted, Replied
@@ -73,20 +73,20 @@ class ModelTurn:
         fault = "were cut off. Raise `max_output_tokens`" if completion.cut_off else "were empty. Try another model"
         raise Refused(f"{_MAX_UNUSABLE} replies in a row {fault}.", Cost())
 
-    async def compose(self, model: Model) -> Order:
+    async def compose(self, model: Model) -> PricedRequest:
         await self._waits.until_unpaused(self._thread)
         if due := self._journal.state.mail.due(self._thread):
             self._journal.note(MessagesRead(tuple(message.id for message in due), thread=self.thread_id))
-        order = self._order(model)
-        if order.worst.input_tokens > model.room // 2:
+        priced = self._price(model)
+        if priced.worst.input_tokens > model.room // 2:
             start_loading()
-        if order.worst.input_tokens > model.room * 0.9 and self._estimate() > model.room * 0.9:
+        if priced.worst.input_tokens > model.room * 0.9 and self._estimate() > model.room * 0.9:
             upto = compaction.cut_point(self.transcript, model.room)
             dropped = self.transcript.exchanges[self.transcript.start : upto]
             if compaction.tokens_in(turn for exchange in dropped for turn in exchange.turns("")) > model.room // 10:
                 await self._compact(upto)
-                return self._order(model)
-        return order
+                return self._price(model)
+        return priced
 
     def outdated(self) -> bool:
         self._journal.collect_mail()
@@ -95,7 +95,7 @@ class ModelTurn:
     def listener(self) -> Listener:
         return self._drafts.begin(self.thread_id)
 
-    def _order(self, model: Model) -> Order:
+    def _price(self, model: Model) -> PricedRequest:
         request = self._requests.next(self._thread, model, self.headers, self._memo)
         prepared = model.provider.prepare(request)
         self._last = model, request, prepared.size
@@ -104,7 +104,7 @@ class ModelTurn:
             before = self._counted = None
         if before and prepared.size >= before.size:
             most = min(most, before.tokens + prepared.size - before.size)
-        return Order(prepared, model.worst_case(most, request.max_output_tokens))
+        return PricedRequest(prepared, model.worst_case(most, request.max_output_tokens))
 
     def _remember_count(self, completion: Completion) -> None:
         assert self._last is not None
@@ -153,11 +153,11 @@ class _Summariser:
         self._turn, self._upto = turn, upto
         self.waiter, self.thread_id = turn.waiter, turn.thread_id
 
-    async def compose(self, model: Model) -> Order:
+    async def compose(self, model: Model) -> PricedRequest:
         steps = compaction.steps_to_summarise(self._turn.transcript, self._upto, int(model.room * 0.7))
         limit = min(model.output_limit, model.window // 8)
         prepared = model.provider.prepare(Request(prompt_text("compaction"), [steps], (), limit, self._turn.headers))
-        return Order(prepared, model.worst_case(prepared.size, limit))
+        return PricedRequest(prepared, model.worst_case(prepared.size, limit))
 
     def outdated(self) -> bool:
         return False

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from crew.protocols.text import plain_name, suggest
-from crew.roles.catalog import BUILTINS
+from crew.roles.catalog import NAMEABLE
 from crew.roles.user_commands import MEDIA, program_functions
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
@@ -20,7 +20,7 @@ class Commands:
 
     def __init__(self, team: TeamSpec, folder: Path, where: Where, reader: Reader) -> None:
         self._reader = reader
-        self._names = {name: name for name in (*BUILTINS, *MEDIA)}
+        self._names = {name: name for name in (*NAMEABLE, *MEDIA)}
         self._servers = {plain_name(name): name for name in team.mcp}
         self._complete = True
         paths = [str(beside(path, folder)) for path in team.tools]

@@ -9,7 +9,7 @@ from crew.protocols.errors import CrewError
 from crew.protocols.planning import PlanRefused, resolve_plan
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.text import plain_name, suggest
-from crew.roles.catalog import EXECUTING, ROLES
+from crew.roles.catalog import ROLES, group_of
 from crew.teamfile.commands import Commands
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
@@ -144,7 +144,7 @@ def warnings(setup: Setup) -> list[tuple[Where, str]]:
     agents = _with_stand_ins(setup).agents()
     found: list[tuple[Where, str]] = []
     for agent in agents:
-        running = [name for name in agent.commands if name in EXECUTING and name not in team.approve]
+        running = [name for name in agent.commands if group_of(name) == "executing" and name not in team.approve]
         if running and agent.writable is not None:
             text = f"'writable' does not bind {' or '.join(running)}, which '{agent.name}' can use."
             found.append(((*where, "agents", agent.name, "writable"), f"{text} Take that away, or use 'protect'."))

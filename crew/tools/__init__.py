@@ -7,7 +7,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from crew.roles.catalog import BUILTINS
+from crew.roles.catalog import NAMEABLE
 from crew.roles.command import Command
 from crew.roles.requirements import require_extras
 from crew.roles.user_commands import MEDIA
@@ -59,7 +59,7 @@ async def open_tools(
 
 
 def _functions(setup: Setup) -> list[Command]:
-    names = {name for name in setup.granted() if "__" not in name} - {*BUILTINS, *MEDIA, *setup.team.mcp}
+    names = {name for name in setup.granted() if "__" not in name} - {*NAMEABLE, *MEDIA, *setup.team.mcp}
     if not (names or setup.team.tools):
         return []
     from crew.tools.tool_files import function_commands

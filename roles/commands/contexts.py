@@ -87,6 +87,3 @@ async def close_context(ctx: AgentContext, name: str, summary: str) -> str:
         await ctx.record(ContextSwitched("", thread=thread.id))
     await ctx.workspace.change({(path := f"contexts/{name}/summary.md"): f"{summary.rstrip()}\n".encode()})
     return f"Closed, with its summary in {path}."
-
-
-COMMANDS = (list_contexts, get_current_context, create_context, switch_context, evaluate_context, close_context)

@@ -14,7 +14,7 @@ from crew.roles.verification.checks import find_fault
 MAX_SETBACKS = 3
 
 
-@builtin("journal", short_options=("summary",))
+@builtin("journal", ends=("task", "answer"), short_options=("summary",))
 async def task_complete(ctx: AgentContext, summary: str = "") -> Result:
     """Hand in your work, which Crew then checks.
 
@@ -30,13 +30,13 @@ async def task_complete(ctx: AgentContext, summary: str = "") -> Result:
     return Result(f"Not done yet. {fault}\nMend this and hand it in again ({tries_left} left).", ok=False, setback=True)
 
 
-@builtin("read")
+@builtin("read", ends=("task",))
 async def task_failed(ctx: AgentContext, reason: str) -> Result:
     """Give up, saying what you tried and what stands in the way."""
     return Result("Noted.", outcome=Outcome(False, reason))
 
 
-@builtin("read", short_options=("comments",))
+@builtin("read", ends=("review",), short_options=("comments",))
 async def review(ctx: AgentContext, approved: bool, comments: str = "") -> Result:
     """Accept the work, or send it back with comments on what to mend."""
     if not approved and not comments.strip():
@@ -44,7 +44,7 @@ async def review(ctx: AgentContext, approved: bool, comments: str = "") -> Resul
     return Result("Noted.", outcome=Outcome(approved, comments))
 
 
-@builtin("journal", short_options=("task", "advice"))
+@builtin("journal", ends=("reflection",), short_options=("task", "advice"))
 async def verdict(
     ctx: TeamContext, status: Literal["on_track", "looping", "drifting", "replan"], task: str = "", advice: str = ""
 ) -> Result:
@@ -58,6 +58,3 @@ async def verdict(
         for event in consequences(ctx.state, ctx.own, status, tasks.get(plain_name(task), ""), advice):
             ctx.note(event)
     return Result("Noted.", outcome=Outcome(True, status))
-
-
-COMMANDS = (task_complete, task_failed, review, verdict)

@@ -55,6 +55,3 @@ async def stop_agent(ctx: TeamContext, name: str) -> str:
             raise CommandError(f"{name} is answering a question. Stop it afterwards.")
         ctx.note(AgentLeft(name, thread=ctx.own.id))
     return f"Stopped {name}."
-
-
-COMMANDS = (start_agent, list_agents, stop_agent)

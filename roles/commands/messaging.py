@@ -21,7 +21,7 @@ def _address(ctx: TeamContext, to: str) -> str:
         raise CommandError(f"{error} The user is '{HUMAN}'.") from None
 
 
-@builtin("journal", needs="teammates")
+@builtin("journal", group="teamwork", has_event=True, needs="teammates")
 async def send_message(ctx: TeamContext, to: str, text: str) -> str:
     """Tell an agent, a task, `all` or `human` something, without waiting."""
     address = _address(ctx, to)
@@ -30,7 +30,7 @@ async def send_message(ctx: TeamContext, to: str, text: str) -> str:
     return f"Sent to {address}."
 
 
-@builtin("journal")
+@builtin("journal", group="teamwork")
 async def ask(ctx: TeamContext, to: str, question: str) -> Result:
     """Ask an agent and wait for the answer. Ask `human` only what you cannot decide: they may be away."""
     address, state = _address(ctx, to), ctx.state
@@ -43,7 +43,7 @@ async def ask(ctx: TeamContext, to: str, question: str) -> Result:
     return Result(answer.text, ok=answer.ok)
 
 
-@builtin("journal", needs="teammates")
+@builtin("journal", group="teamwork", needs="teammates")
 async def wait(ctx: TeamContext) -> Result:
     """Sleep until a message arrives."""
     if ctx.own.kind == "lead":
@@ -51,6 +51,3 @@ async def wait(ctx: TeamContext) -> Result:
     if not await ctx.wait("message", lambda: ctx.state.mail.due(ctx.own)):
         raise CommandError("No message can come: nobody else is working. Go on with what you have.")
     return Result("A message has arrived.")
-
-
-COMMANDS = (send_message, ask, wait)

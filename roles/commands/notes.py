@@ -5,7 +5,7 @@ from crew.protocols.ports import TeamContext
 from crew.roles.command import builtin
 
 
-@builtin("journal", needs="memory")  # the store merges duplicates
+@builtin("journal", group="teamwork", needs="memory")  # the store merges duplicates
 async def remember(ctx: TeamContext, text: str) -> str:
     """Keep one lasting fact for the whole team, and for later runs."""
     if not text.strip():
@@ -14,10 +14,7 @@ async def remember(ctx: TeamContext, text: str) -> str:
     return "Remembered."
 
 
-@builtin("read", needs="notes")
+@builtin("read", group="teamwork", needs="notes")
 async def recall(ctx: TeamContext, query: str) -> str:
     """Search the team's memory, and your own earlier steps."""
     return "\n".join(f"- {note}" for note in await ctx.recall(query)) or "Nothing was found."
-
-
-COMMANDS = (remember, recall)

@@ -19,7 +19,7 @@ from crew.roles.verification.checks import check_failure, run_check
 MAX_DEPTH = 3
 
 
-@builtin("journal", short_options=("after", "then_finish"))
+@builtin("journal", group="planning", has_event=True, short_options=("after", "then_finish"))
 async def plan(ctx: TeamContext, tasks: Many[TaskSpec], then_finish: bool = False) -> Result:
     """Hand out tasks, with then_finish true if they are all that the goal needs.
 
@@ -77,7 +77,7 @@ async def _await_parts(ctx: TeamContext, parts: list[TaskState]) -> Result:
     return Result(task_lines(ctx.state, parts, with_evidence=True), ok=all(part.status == "done" for part in parts))
 
 
-@builtin("journal")
+@builtin("journal", group="planning")
 async def cancel_task(ctx: TeamContext, id: str, reason: str = "") -> str:
     """Stop a task that is no longer wanted, or drop one that failed."""
     own = ctx.own
@@ -91,7 +91,7 @@ async def cancel_task(ctx: TeamContext, id: str, reason: str = "") -> str:
     return f"Cancelled {task.task.id}."
 
 
-@builtin("journal", short_options=("achieved",))
+@builtin("journal", ends=("lead",), short_options=("achieved",))
 async def finish(ctx: TeamContext, summary: str, achieved: bool = True) -> Result:
     """End the run.
 
@@ -122,6 +122,3 @@ def _hand_over_unread(ctx: TeamContext) -> Result | None:
         return None
     ctx.note(MessagesRead(tuple(message.id for message in unread), thread=ctx.own.id))
     return Result("Not finished: the user has written, and nobody has acted on it yet. See below.", ok=False)
-
-
-COMMANDS = (plan, cancel_task, finish)

@@ -35,7 +35,7 @@ _MAX_REPEATS = 100_000
 _EXCERPT = 200
 
 
-@builtin("read", short_options=("start_line", "end_line"))
+@builtin("read", group="reading", short_options=("start_line", "end_line"))
 async def read_file(
     ctx: AgentContext,
     path: str,
@@ -89,7 +89,7 @@ def _page(text: str, line: int, last: int | None, column: int) -> str:
     )
 
 
-@builtin("read")
+@builtin("read", group="reading")
 async def list_files(ctx: AgentContext, path: str = ".") -> str:
     """List the files in a folder and below."""
     return await run_sync(_listing, ctx.workspace, ctx.workspace.locate(path))
@@ -107,7 +107,7 @@ def _listing(workspace: Workspace, folder: str) -> str:
     return "\n".join([*lines[:MAX_LISTED], f"[Too many files to list.{cut} List a subfolder, or search.]"])
 
 
-@builtin("read")
+@builtin("read", group="reading")
 async def search_files(ctx: AgentContext, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
     """Find the lines that match a regular expression."""
     context = min(max(context, 0), MAX_CONTEXT)
@@ -190,6 +190,3 @@ def _matches(expression: "Pattern[str]", text: str, deadline: float) -> Iterator
         yield line, f"{'…' * (left > start)}{text[left:right]}{'…' * (right < end)}"
         position, line = end + 1, line + 1
     raise TimeoutError
-
-
-COMMANDS = (read_file, list_files, search_files)

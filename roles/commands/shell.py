@@ -11,7 +11,7 @@ TIMEOUT_SECONDS = 120
 MAX_COMMAND_BYTES = 100_000  # the system takes no more in one argument
 
 
-@builtin("never")
+@builtin("never", group="executing")
 async def shell(ctx: AgentContext, command: str, timeout_seconds: float = TIMEOUT_SECONDS) -> Result:
     """Run a shell command in the workspace. What it starts in the background ends with it."""
     if not command.strip() or "\0" in command:
@@ -23,7 +23,7 @@ async def shell(ctx: AgentContext, command: str, timeout_seconds: float = TIMEOU
     return await _execute(ctx, command, timeout_seconds)
 
 
-@builtin("never")
+@builtin("never", group="executing")
 async def run_python(ctx: AgentContext, path: str) -> Result:
     """Run a Python file."""
     path = ctx.workspace.locate(path)
@@ -36,6 +36,3 @@ async def _execute(ctx: AgentContext, command: str, timeout_seconds: float) -> R
     code = execution.exit_code
     ending = f"Timed out after {timeout_seconds:g} seconds, and was stopped." if code is None else f"Exit code {code}."
     return Result(f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=code == 0, exit_code=code)
-
-
-COMMANDS = (shell, run_python)

@@ -44,6 +44,3 @@ def _replace(basis: bytes, contents: bytes, present: bytes, version: str | None)
     if digest(present) != basis:
         raise _Overtaken
     return contents
-
-
-COMMANDS = (sql,)

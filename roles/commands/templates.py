@@ -31,6 +31,3 @@ async def create_template(ctx: AgentContext, name: str, text: str) -> str:
         raise CommandError(f"The template '{name}' exists already. Read it, or choose another name.")
     await ctx.workspace.change({path: text.encode()})
     return f"Created {path}."
-
-
-COMMANDS = (list_templates, read_template, create_template)

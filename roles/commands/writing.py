@@ -14,7 +14,7 @@ _BROKEN = " It is not valid {0.language} now. Line {0.line}: {0.message}."
 _UNFINISHED = " It is not valid {0.language} yet, which is fine if more follows. Line {0.line}: {0.message}."
 
 
-@builtin("files", blocks={"text": "\n"})
+@builtin("files", group="editing", blocks={"text": "\n"})
 async def write_file(ctx: AgentContext, path: str, text: str) -> str:
     """Create a file, or replace all of its text."""
     seen = (await ctx.thread()).seen.get(ctx.workspace.locate(path))
@@ -37,7 +37,7 @@ async def write_file(ctx: AgentContext, path: str, text: str) -> str:
     return f"Wrote {path}.{await _syntax_note(_BROKEN, path, before, text)}"
 
 
-@builtin("files", blocks={"old": "", "new": ""})
+@builtin("files", group="editing", blocks={"old": "", "new": ""})
 async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace the text `old`, which must be unique in the file, with `new`."""
     if not old:
@@ -60,7 +60,7 @@ async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_al
     return f"Edited {path}{how}.{note} {await run_sync(changed_lines, before, edited.text)}"
 
 
-@builtin("files", blocks={"text": "\n"})
+@builtin("files", group="editing", blocks={"text": "\n"})
 async def append_file(ctx: AgentContext, path: str, text: str) -> str:
     """Add text to the end of a file."""
     before = ""
@@ -81,18 +81,15 @@ async def _syntax_note(wording: str, path: str, before: str, after: str) -> str:
     return wording.format(fault) if fault else ""
 
 
-@builtin("files")
+@builtin("files", group="editing")
 async def move_file(ctx: AgentContext, path: str, to: str) -> str:
     """Move or rename a file."""
     await ctx.workspace.move(path, to)
     return f"Moved {path} to {to}."
 
 
-@builtin("files")
+@builtin("files", group="editing")
 async def delete_file(ctx: AgentContext, path: str) -> str:
     """Delete a file."""
     await ctx.workspace.change({path: None})
     return f"Deleted {path}."
-
-
-COMMANDS = (write_file, edit_file, append_file, move_file, delete_file)

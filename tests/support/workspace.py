@@ -6,11 +6,9 @@ from crew.memory.versions import Versions
 from crew.protocols import events as ev
 from crew.protocols.records import Budget
 from crew.protocols.state import State
-from crew.roles.commands import reading, shell, writing
+from crew.roles.catalog import BUILTINS
 from crew.workspace.shared import Rules, SharedWorkspace
 from crew.workspace.undo import undo
-
-COMMANDS = {command.name: command for module in (reading, writing, shell) for command in module.COMMANDS}
 
 
 class Bench:
@@ -55,7 +53,7 @@ class Bench:
 
     async def call(self, name, thread="a", writable=None, **args):
         desk = _Desk(self.view(thread, writable), self.state.threads[thread])
-        result = await COMMANDS[name].run(desk, COMMANDS[name].check(args))
+        result = await BUILTINS[name].run(desk, BUILTINS[name].check(args))
         self.state.apply(ev.CommandFinished("call", result.text, seen=result.seen, thread=thread))
         return result
 

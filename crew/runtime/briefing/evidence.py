@@ -10,7 +10,7 @@ from crew.protocols.records import Step, Task
 from crew.protocols.state import State
 from crew.protocols.text import clip, one_line
 from crew.protocols.threads import Thread
-from crew.roles.catalog import EXECUTING
+from crew.roles.catalog import group_of
 from crew.runtime.briefing.files import Files
 from crew.runtime.compaction import describe
 
@@ -28,7 +28,7 @@ async def evidence(
         untouched = (path for path in task.outputs if path not in diffs and not files.is_folder(path))
         return diffs | {path: f"The output {path} is unchanged:\n{files.text(path)}" for path in untouched}
 
-    executed = [describe(step, min(room // 40, 400)) for step in steps if step.tool in EXECUTING]
+    executed = [describe(step, min(room // 40, 400)) for step in steps if group_of(step.tool) == "executing"]
     pages = {str(step.args.get("url")): step.result for step in steps if step.tool == "browse"}
     checks = [
         f"`{check.command}` passed."

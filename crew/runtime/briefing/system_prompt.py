@@ -5,7 +5,7 @@ import time
 from crew.protocols.records import Agent, ThreadKind
 from crew.protocols.state import State
 from crew.protocols.text import one_line
-from crew.roles.catalog import ROLES, prompt_text
+from crew.roles.catalog import ROLES, group_of, prompt_text
 from crew.roles.toolbox import Toolbox
 from crew.teamfile.setup import Setup
 
@@ -39,7 +39,6 @@ def _member(setup: Setup, agent: Agent, short: bool) -> str:
     spec = setup.team.agents[agent.name]
     duty = [ROLES[agent.role].duty if agent.role and not spec.prompt else "", spec.prompt, spec.instructions]
     about = ". ".join(one_line(setup.fill(text), 300).rstrip(".") for text in duty if text)
-    talk = ("send_message", "ask", "wait", "remember", "recall")
-    commands = "" if short else f" Commands: {', '.join(c for c in agent.commands if c not in talk)}."
+    commands = "" if short else f" Commands: {', '.join(c for c in agent.commands if group_of(c) != 'teamwork')}."
     limit = f" Writes only {', '.join(agent.writable)}." if agent.writable else ""
     return f"- {agent.name}: {about}.{commands}{limit}"

@@ -8,7 +8,7 @@ from typing import Any
 from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.text import plain_name
-from crew.roles.catalog import BUILTINS, EXECUTING, make_agent
+from crew.roles.catalog import NAMEABLE, in_groups, make_agent
 from crew.teamfile.importing.draft import TAKEN, Draft, fresh_name, listed, paragraphs, words
 from crew.teamfile.importing.llm import add_model
 from crew.teamfile.variables import map_text, texts
@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile(r"\{([^\W\d](?:[\w -]{0,60}\w)?)\}")
 _TOOLS = {  # a pattern on a tool's name, and the commands that do its job
     r"serper|tavily|brave|duckduckgo|exa_?search|google_?search|web_?search|^search(_?tool)?$": ("web_search",),
     r"scrape|crawl|website|browser": ("browse",),
-    r"code_?interpreter": EXECUTING,
+    r"code_?interpreter": in_groups("executing"),
     r"(file|directory)_?(read|writ)": (),  # every agent has these
 }
 _HAND_OVER = "Write your result to the task's output file. If it has none, give the whole result as your summary."
@@ -99,14 +99,14 @@ class _Crew:
         if llm := entry.pop("llm", None) or entry.pop("model", None):
             self.agents[name]["model"] = add_model(llm, self.draft)
         if _is_on(entry.pop("allow_code_execution", None)):
-            self._grant(name, EXECUTING)
+            self._grant(name, in_groups("executing"))
         self._add_tools(name, entry.pop("tools", None))
         self.draft.drop(f"the agent '{key}'", entry)
 
     def _add_tools(self, agent: str, tools: Any) -> None:
         for tool in listed(tools):
             commands = next((names for pattern, names in _TOOLS.items() if re.search(pattern, tool.lower())), None)
-            if commands is None or not BUILTINS.keys() >= set(commands):
+            if commands is None or not set(NAMEABLE) >= set(commands):
                 self.draft.drop(f"the tools of '{agent}'", [tool.partition("\n")[0]])
             else:
                 self._grant(agent, commands)
