@@ -171,8 +171,7 @@ def _aside(event: ev.Event) -> str:
 
 def _command(call: Call, result: ev.CommandFinished) -> Said:
     if result.setback:
-        reason = result.text.removeprefix("Not done yet. ").split("\n")[0]
-        return _title("↩", "warn", "sent back", reason), Part(result.text, "output", 0)
+        return _title("↩", "warn", "sent back"), Part(result.text, "output", 3)
     title = call_title(call, *(("•", "good") if result.ok else ("✗", "bad")))
     arguments = "\n".join(f"{name}: {_value(value)}" for name, value in call.args.items())
     in_title = len(call.args) == 1 and len(arguments) < 40 and "\n" not in arguments

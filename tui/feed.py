@@ -1,12 +1,12 @@
 """A run as the TUI follows it: its state, and where in the journal each entry of a conversation is."""
 
-import itertools
 import time
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from crew.memory.journal.follow import Follower
 from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import Draft
 from crew.memory.versions import Versions
@@ -52,8 +52,8 @@ class Feed:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.state = folder, State()
         self.drafts: dict[str, Draft] = {}
-        self.seq = 0
-        self._journal, self._versions = folder.journal(), Versions(folder.path)
+        self._follower = Follower(folder)
+        self._journal, self._versions = self._follower.journal, Versions(folder.path)
         self._seqs, self._reply_seqs = array("I"), array("I")  # by entry
         self._entries: defaultdict[tuple[str, str], array[int]] = defaultdict(lambda: array("I"))
         self._last_reply: dict[str, int] = {}  # by thread
@@ -64,20 +64,18 @@ class Feed:
             raise CrewError(f"Run '{folder.id}' has recorded nothing yet. If it is not starting now, start it again.")
 
     def close(self) -> None:
-        self._journal.close()
+        self._follower.close()
         self._versions.close()
 
-    def poll(self, most: int | None = None) -> bool:
-        """Take in up to `most` new events. Whether anything changed."""
-        before = self.seq, self.state.status, self.drafts
-        live = self.folder.live  # asked first, so that a run that ends meanwhile is not taken for dead
-        for seq, event in itertools.islice(self._journal.read(self.seq), most):
+    def poll(self, limit: int | None = None) -> bool:
+        """Read up to `limit` new events, and return whether anything changed."""
+        before = self._follower.seq, self.state.status, self.drafts
+        for seq, event in self._follower.read(limit):
             self._take(seq, event)
-            self.seq = seq
-        if self.running and not live and self.seq == self._journal.last_seq() and not self.folder.live:
+        if self._follower.ended:
             self.state.mark_dead()
         self.drafts = self._journal.drafts() if self.running else {}
-        return before != (self.seq, self.state.status, self.drafts)
+        return before != (self._follower.seq, self.state.status, self.drafts)
 
     @property
     def running(self) -> bool:

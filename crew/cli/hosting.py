@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 from crew.cli.console import CREW
+from crew.memory.journal.follow import Follower
 from crew.memory.journal.runs import RunFolder
 from crew.memory.lessons import Lesson
 from crew.protocols.errors import CrewError
@@ -18,15 +19,15 @@ _NOTES = 30
 
 def resume_detached(folder: RunFolder) -> None:
     """Returns once the run goes on, in a process that outlives this one."""
-    with closing(folder.journal()) as journal, tempfile.TemporaryFile() as said:
-        seq, deadline = journal.last_seq(), time.monotonic() + _PATIENCE
+    with closing(Follower(folder, after=folder.last_seq())) as follower, tempfile.TemporaryFile() as said:
+        deadline = time.monotonic() + _PATIENCE
         while folder.live and time.monotonic() < deadline:
             time.sleep(0.05)
         command = [*CREW, "resume", "--no-tui", "--", folder.id]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, start_new_session=True)
         while True:
             ended = process.poll() is not None
-            if list(journal.read(seq, only=[RunResumed])):
+            if any(isinstance(event, RunResumed) for _, event in follower.read()):
                 return
             if ended:
                 said.seek(0)

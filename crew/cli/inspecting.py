@@ -72,17 +72,12 @@ def log(
     import msgspec
 
     from crew.cli.progress import Progress
+    from crew.memory.journal.follow import follow_blocking
     from crew.memory.journal.runs import find_run
     from crew.protocols.state import State
 
     state, progress = State(), Progress(lambda text: echo(printable(text)))
-    for entry in find_run(run).follow():
-        if entry is None:
-            if not follow:
-                return
-            time.sleep(0.1)
-            continue
-        seq, event = entry
+    for seq, event in follow_blocking(find_run(run), wait=follow):
         if as_json:
             echo(json.dumps({"seq": seq, **msgspec.to_builtins(event)}))
         else:

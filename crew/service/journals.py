@@ -1,22 +1,13 @@
 """Reading and writing a run's journal from outside the run."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import Iterable
 from contextlib import closing
-from itertools import islice
-
-import anyio
-from anyio.to_thread import run_sync
 
 from crew.launch.launcher import Launch
 from crew.memory.journal.runs import STATUS_EVENTS, RunFolder
 from crew.memory.journal.store import row
 from crew.protocols import events as ev
 from crew.runtime.coordinator import INTERRUPTED
-
-POLL_SECONDS = 0.1
-_BATCH = 500
-
-Batch = list[tuple[int, ev.Event]]
 
 
 def record(launch: Launch, events: Iterable[ev.Event]) -> None:
@@ -43,21 +34,3 @@ def standing_orders(folder: RunFolder) -> list[ev.Event]:
     """What resuming clears, and must be said again when it is the server that resumes and not a person."""
     state = folder.state(only=(ev.RunStarted, ev.RunResumed, ev.StopAsked, ev.PauseSet))
     return [ev.StopAsked()] if state.stop_asked else [ev.PauseSet(True)] if state.paused else []
-
-
-async def follow(folder: RunFolder, after: int = 0) -> AsyncGenerator[Batch]:
-    """Events as they come, until no process owns the run. An empty batch means that it has caught up."""
-
-    def poll() -> tuple[bool, Batch]:
-        return folder.live, list(islice(journal.read(after), _BATCH))  # in this order, or the last could be missed
-
-    with closing(await run_sync(folder.journal)) as journal:
-        while True:
-            live, batch = await run_sync(poll)
-            if not (live or batch):
-                return
-            yield batch
-            if batch:
-                after = batch[-1][0]
-            else:
-                await anyio.sleep(POLL_SECONDS)

@@ -9,9 +9,10 @@ from anyio.to_thread import run_sync
 
 from crew.launch.launcher import Launch
 from crew.launch.readiness import Say
+from crew.memory.journal.follow import POLL_SECONDS, Follower
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError, first_cause
-from crew.service.journals import POLL_SECONDS, is_real_end, last_turn, record, standing_orders
+from crew.service.journals import is_real_end, last_turn, record, standing_orders
 from crew.service.store import Store
 
 _QUEUED = "It is queued, and starts when the server has room."
@@ -64,14 +65,11 @@ class Carrier:
 
     async def _wait_for_turn(self, launch: Launch) -> None:
         """A run that is asked to stop skips the line, since all it will do is record its end."""
-        seen = 0
-        with closing(launch.folder.journal()) as journal:
-            while self.place_in_queue(launch.folder.id):
-                if (latest := journal.last_seq()) > seen:
-                    seen = latest
-                    if any(isinstance(order, ev.StopAsked) for order in standing_orders(launch.folder)):
-                        return
+        with closing(Follower(launch.folder, after=launch.folder.last_seq())) as follower:
+            events = standing_orders(launch.folder)
+            while self.place_in_queue(launch.folder.id) and not any(isinstance(e, ev.StopAsked) for e in events):
                 await anyio.sleep(POLL_SECONDS)
+                events = [event for _, event in follower.read()]
 
     def _note_fault(self, launch: Launch, fault: BaseException) -> None:
         reason = str(fault) if isinstance(fault, CrewError) else f"Crew met a fault of its own: {fault!r}"

@@ -13,6 +13,7 @@ from anyio.to_thread import run_sync
 from crew.launch import launcher
 from crew.launch.readiness import Say
 from crew.memory.journal import controls
+from crew.memory.journal.follow import POLL_SECONDS
 from crew.memory.journal.runs import RunFolder, new_run
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
@@ -20,7 +21,7 @@ from crew.protocols.result import Result, result_of
 from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
 from crew.protocols.text import one_line
-from crew.service.journals import POLL_SECONDS, is_real_end, last_turn, standing_orders
+from crew.service.journals import is_real_end, last_turn, standing_orders
 from crew.service.offer import Offer, Totals, require_within
 from crew.service.refusals import Busy, Unknown
 from crew.service.run_pool import Carrier

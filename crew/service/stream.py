@@ -7,10 +7,10 @@ from contextlib import aclosing
 import anyio
 import msgspec
 
+from crew.memory.journal.follow import follow
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.errors import CrewError
 from crew.protocols.events import Event
-from crew.service.journals import follow
 
 KEEP_ALIVE_SECONDS = 10
 

@@ -92,7 +92,8 @@ async def test_a_failed_check_shows_once_and_other_setbacks_say_why(run, watch):
         screen = await person.look()
         assert "Expected:" in screen and "sent back" not in screen
         run.step("a", "", "task_complete", {}, "Not done yet. a.py is missing.", ok=False, setback=True)
-        assert "sent back a.py is missing." in await person.look()
+        screen = await person.look()
+        assert "sent back" in screen and "Not done yet. a.py is missing." in screen
 
 
 async def test_a_small_screen_has_a_line_for_each_streaming_reply(run, watch):

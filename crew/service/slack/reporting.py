@@ -7,10 +7,11 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from crew.memory.journal.follow import follow
 from crew.protocols import events as ev
 from crew.protocols.records import HUMAN
 from crew.protocols.state import State
-from crew.service.journals import follow, is_real_end
+from crew.service.journals import is_real_end
 from crew.service.service import Service
 from crew.service.slack import messages
 from crew.service.slack.sending import Sender
