@@ -1,40 +1,88 @@
-"""Opening a versioned SQLite store."""
+"""Creating, opening and migrating Crew's SQLite stores."""
 
 import sqlite3
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from crew.protocols.errors import CrewError
 
-
-def open_store(path: Path, what: str, version: int, schema: str) -> sqlite3.Connection:
-    """Open or create a store, in autocommit mode. One that is newer or damaged is refused and left untouched."""
-    with explained(path, what):
-        if not path.exists():
-            _create(path, version, schema)
-        db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        try:
-            (found,) = db.execute("PRAGMA user_version").fetchone()
-            if found == 0:
-                raise sqlite3.DatabaseError("it has no format version")
-            if found > version:
-                raise CrewError(f"The {what} at {path} has format {found}; this Crew reads {version}. Upgrade Crew.")
-        except BaseException:
-            db.close()
-            raise
-    return db
+# Takes a store from one version to the next. It may not commit, so it uses `execute`, never `executescript`.
+Migration = Callable[[sqlite3.Connection], object]
 
 
-def _create(path: Path, version: int, schema: str) -> None:
-    """It appears whole or not at all, since another process may open or create it at the same moment."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        with closing(sqlite3.connect(draft := Path(folder, path.name))) as db:
-            db.executescript(f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT; PRAGMA journal_mode = WAL")
-        with suppress(FileExistsError):
-            path.hardlink_to(draft)
+@dataclass(frozen=True)
+class Schema:
+    """The format of one kind of store. To change it, append a migration: new stores go through them too."""
+
+    name: str  # as error messages call the store
+    tables: str  # the SQL that creates version 1, which is released and must not change
+    migrations: Sequence[Migration] = ()
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.migrations)
+
+    def open(self, path: Path) -> sqlite3.Connection:
+        """Connect in autocommit mode, creating or migrating the store. A newer or damaged one is refused, untouched."""
+        with self.errors(path):
+            if not path.exists():
+                self._create(path)
+            db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            try:
+                if self._stored_version(db, path) < self.version:
+                    self._migrate(db, path)
+            except BaseException:
+                db.close()
+                raise
+        return db
+
+    @contextmanager
+    def opened(self, path: Path) -> Iterator[sqlite3.Connection]:
+        """A connection for the length of a block."""
+        with closing(self.open(path)) as db, self.errors(path):
+            yield db
+
+    def errors(self, path: Path) -> AbstractContextManager[None]:
+        return explained(path, self.name)
+
+    def _create(self, path: Path) -> None:
+        """Build it aside and link it into place, since another process may open or create it at the same moment."""
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            with closing(sqlite3.connect(draft := Path(folder, path.name))) as db:
+                db.executescript(f"BEGIN; {self.tables}; PRAGMA user_version = 1; COMMIT; PRAGMA journal_mode = WAL")
+            with suppress(FileExistsError):
+                path.hardlink_to(draft)
+
+    def _stored_version(self, db: sqlite3.Connection, path: Path) -> int:
+        found: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if found < 1:
+            raise sqlite3.DatabaseError("it has no format version")
+        if found > self.version:
+            raise CrewError(
+                f"The {self.name} at {path} has format {found}; this Crew reads {self.version}. Upgrade Crew."
+            )
+        return found
+
+    def _migrate(self, db: sqlite3.Connection, path: Path) -> None:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            found = self._stored_version(db, path)  # another process may have migrated it while this one waited
+            db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else 0)
+            try:
+                for migration in self.migrations[found - 1 :]:
+                    migration(db)
+            except Exception as error:
+                raise CrewError(
+                    f"The {self.name} at {path} could not be migrated from format {found} to {self.version} ({error}) "
+                    "and was left as it was. Check the free space, or open it with the Crew that wrote it."
+                ) from error
+            finally:
+                db.set_authorizer(None)
+            db.execute(f"PRAGMA user_version = {self.version}")
 
 
 @contextmanager

@@ -1,26 +1,24 @@
 """What a person has taught a team, and which of it a conversation is told."""
 
-import sqlite3
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from crew.memory.database import explained, open_store
+from crew.memory.database import Schema
 from crew.memory.notes.keywords import telling_terms
 from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL
 
-FORMAT = 1
 ALLOWANCE = 3000  # bytes in a brief: about 1,000 tokens
 MAX_LESSON = 2000  # bytes
-_SCHEMA = """CREATE TABLE lessons (
+_TABLES = """CREATE TABLE lessons (
     id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, text TEXT NOT NULL, source TEXT NOT NULL,
     time REAL NOT NULL, UNIQUE (agent, text) ON CONFLICT REPLACE
 )"""
+SCHEMA = Schema("lessons", _TABLES, migrations=())
 
 
 @dataclass(frozen=True)
@@ -45,23 +43,23 @@ class Lessons:
     def add(self, agent: str, text: str, source: str) -> Lesson:
         """A lesson that is given again becomes the newest."""
         values = agent, _checked(text), source, time.time()
-        with self._open() as db:
+        with SCHEMA.opened(self._path) as db:
             return Lesson(db.execute("INSERT INTO lessons VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0, *values)
 
     def edit(self, id: int, text: str) -> None:
         self._require([id])
-        with self._open() as db:
+        with SCHEMA.opened(self._path) as db:
             db.execute("UPDATE lessons SET text = ?, time = ? WHERE id = ?", (_checked(text), time.time(), id))
 
     def forget(self, ids: Collection[int]) -> None:
         self._require(ids)
-        with self._open() as db:
+        with SCHEMA.opened(self._path) as db:
             db.executemany("DELETE FROM lessons WHERE id = ?", [(id,) for id in ids])
 
     def newest_first(self) -> list[Lesson]:
         if not self._path.exists():
             return []
-        with self._open() as db:
+        with SCHEMA.opened(self._path) as db:
             return [Lesson(*row) for row in db.execute("SELECT * FROM lessons ORDER BY time DESC, id DESC")]
 
     def brief(self, query: str, reader: str, about: str = "") -> str:
@@ -76,11 +74,6 @@ class Lessons:
     def _require(self, ids: Collection[int]) -> None:
         if missing := set(ids) - {lesson.id for lesson in self.newest_first()}:
             raise CrewError(f"There is no lesson {min(missing)}, so nothing was changed. See `crew lessons list`.")
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with closing(open_store(self._path, "lessons", FORMAT, _SCHEMA)) as db, explained(self._path, "lessons"):
-            yield db
 
 
 def _checked(text: str) -> str:

@@ -10,17 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from crew.memory.database import explained, open_store
+from crew.memory.database import Schema
 
 KEEP_LIMIT = 25_000_000  # bytes; a larger file is noted, but not kept
 UNKEPT = "unkept"  # starts the version of such a file
 
-_FORMAT = 1
-_WHAT = "store of file versions"
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS contents (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS facts (kind TEXT, name BLOB, value BLOB NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID
+_TABLES = """
+CREATE TABLE contents (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE facts (kind TEXT, name BLOB, value BLOB NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID
 """
+SCHEMA = Schema("store of file versions", _TABLES, migrations=())
 
 # What is known of the workspace beside its contents.
 #   baseline: each file and folder as last seen.
@@ -77,7 +76,7 @@ class Versions:
                     db.execute("REPLACE INTO facts VALUES (?, ?, ?)", (kind, os.fsencode(name), value))
 
     def commit(self) -> None:
-        with self._lock, explained(self._path, _WHAT):
+        with self._lock, SCHEMA.errors(self._path):
             if self._db:
                 self._db.commit()
 
@@ -88,17 +87,17 @@ class Versions:
                 self._db = None
 
     def _select(self, query: str, key: str) -> list[tuple[bytes, ...]]:
-        with self._lock, explained(self._path, _WHAT):
+        with self._lock, SCHEMA.errors(self._path):
             return self._open().execute(query, (key,)).fetchall() if self._db or self._path.exists() else []
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, explained(self._path, _WHAT):
+        with self._lock, SCHEMA.errors(self._path):
             db = self._open()
             if not db.in_transaction:
                 db.execute("BEGIN IMMEDIATE")
             yield db
 
     def _open(self) -> sqlite3.Connection:
-        self._db = self._db or open_store(self._path, _WHAT, _FORMAT, _SCHEMA)
+        self._db = self._db or SCHEMA.open(self._path)
         return self._db

@@ -1,4 +1,4 @@
-"""What a server remembers beside the journals: which runs are its own, and how far it has come in Slack."""
+"""What `crew serve` stores besides the journals: its runs, its progress reports in Slack, and handled messages."""
 
 import hashlib
 import os
@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from crew.launch.ownership import hold
-from crew.memory.database import explained, open_store
+from crew.memory.database import Schema
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 
-FORMAT = 1
-_WHAT = "server's store"
-_SCHEMA = """
+_TABLES = """
 CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, unfinished INTEGER NOT NULL DEFAULT 0);
 CREATE TABLE slack_reports (
     run TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
@@ -22,23 +20,24 @@ CREATE TABLE slack_reports (
 );
 CREATE TABLE slack_messages (id TEXT PRIMARY KEY, time REAL NOT NULL)
 """
+SCHEMA = Schema("server's store", _TABLES, migrations=())
 _RETRY_SECONDS = 7 * 86400  # far longer than Slack goes on retrying an event
 
 
 class Store:
-    """One for each team file, and held by one server at a time."""
+    """There is one store for each team file, locked by the server that uses it."""
 
     def __init__(self, source: Path, resources: ExitStack) -> None:
         name = hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
         self._path = crew_home() / "service" / f"{name}.db"
         if not hold(self._path.with_suffix(".lock"), resources):
             raise CrewError(f"Another `crew serve` is serving {source}. Stop it, or use another team file.")
-        self._db = open_store(self._path, _WHAT, FORMAT, _SCHEMA)
+        self._db = SCHEMA.open(self._path)
         resources.callback(self._db.close)
         self._execute("PRAGMA foreign_keys = ON")
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
-        with explained(self._path, _WHAT):
+        with SCHEMA.errors(self._path):
             return self._db.execute(statement, values).fetchall()
 
     def has(self, run: str) -> bool:
@@ -68,7 +67,7 @@ class Store:
         self._execute(f"INSERT INTO {table} ({key}, unfinished) VALUES (?, ?) {update}", run, unfinished)
 
     def report(self, run: str) -> tuple[int, str]:
-        """The last event that the run's thread was told of, and the message there that shows its progress."""
+        """The last event reported to the run's Slack thread, and the id of the progress message there."""
         [(seq, progress_ts)] = self._execute("SELECT seq, progress_ts FROM slack_reports WHERE run = ?", run)
         return seq, progress_ts
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from crew.memory.database import explained, open_store
+from crew.memory.database import Schema
 from crew.protocols.errors import CrewError
 from crew.protocols.events import AnyEvent, Event
 
-FORMAT = 1
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS events (seq INTEGER PRIMARY KEY, type TEXT NOT NULL, posted INTEGER, body BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS posts ON events (seq) WHERE posted;
-CREATE TABLE IF NOT EXISTS drafts (thread TEXT PRIMARY KEY, reasoning TEXT NOT NULL, text TEXT NOT NULL)
+_TABLES = """
+CREATE TABLE events (seq INTEGER PRIMARY KEY, type TEXT NOT NULL, posted INTEGER, body BLOB NOT NULL);
+CREATE INDEX posts ON events (seq) WHERE posted;
+CREATE TABLE drafts (thread TEXT PRIMARY KEY, reasoning TEXT NOT NULL, text TEXT NOT NULL)
 """
+SCHEMA = Schema("journal", _TABLES, migrations=())
 _ROWS_AT_ONCE = 400
 _decode = msgspec.json.Decoder(AnyEvent).decode
 
@@ -33,7 +33,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._db = open_store(path, "journal", FORMAT, _SCHEMA)
+        self._db = SCHEMA.open(path)
 
     def close(self) -> None:
         self._db.close()
@@ -49,14 +49,14 @@ class Journal:
         return event
 
     def last_seq(self) -> int:
-        with explained(self.path, "journal"):
+        with SCHEMA.errors(self.path):
             return self._db.execute("SELECT max(seq) FROM events").fetchone()[0] or 0
 
     def posted(self, after: int) -> Iterator[tuple[int, Event]]:
         return self._select("posted AND seq > ? ORDER BY seq", after)
 
     def _select(self, condition: str, *values: object) -> Iterator[tuple[int, Event]]:
-        with explained(self.path, "journal"):
+        with SCHEMA.errors(self.path):
             for seq, body in self._db.execute(f"SELECT seq, body FROM events WHERE {condition}", values):
                 try:
                     event = _decode(body)
@@ -68,7 +68,7 @@ class Journal:
                 yield seq, event
 
     def drafts(self) -> dict[str, Draft]:
-        with explained(self.path, "journal"):
+        with SCHEMA.errors(self.path):
             return {thread: (reasoning, text) for thread, reasoning, text in self._db.execute("SELECT * FROM drafts")}
 
     def post(self, event: Event) -> None:
@@ -92,7 +92,7 @@ class Journal:
 
     @contextmanager
     def _transaction(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
-        with explained(self.path, "journal"), self._db:
+        with SCHEMA.errors(self.path), self._db:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db

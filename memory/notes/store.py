@@ -13,24 +13,24 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from crew.memory.database import explained, open_store
+from crew.memory.database import Schema
 from crew.memory.notes.keywords import keyword_scores, terms
 from crew.protocols.errors import CrewError
 
 FILE_NAME = "notes.db"
 MAX_NOTE_CHARS = 100_000
-VERSION = 1
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS notes (
+_TABLES = """
+CREATE TABLE notes (
     id INTEGER PRIMARY KEY AUTOINCREMENT, fingerprint BLOB NOT NULL UNIQUE,
     source TEXT NOT NULL, written REAL NOT NULL, text TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS vectors (
+CREATE TABLE vectors (
     note INTEGER NOT NULL, embedder TEXT NOT NULL, vector BLOB NOT NULL, UNIQUE (note, embedder));
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+CREATE VIRTUAL TABLE words USING fts5(
     terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'");
-CREATE TABLE IF NOT EXISTS state (embedder TEXT, forgets INTEGER NOT NULL);
-INSERT INTO state SELECT NULL, 0 WHERE NOT EXISTS (SELECT 1 FROM state)
+CREATE TABLE state (embedder TEXT, forgets INTEGER NOT NULL);
+INSERT INTO state VALUES (NULL, 0)
 """
+SCHEMA = Schema("memory", _TABLES, migrations=())
 AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -45,7 +45,7 @@ class Note:
 class NoteStore:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
-        self._db: sqlite3.Connection | None = open_store(self._path, "memory", VERSION, SCHEMA)
+        self._db: sqlite3.Connection | None = SCHEMA.open(self._path)
         self._lock = threading.Lock()
 
     def add(self, notes: Sequence[tuple[str, str]]) -> list[int]:
@@ -129,7 +129,7 @@ class NoteStore:
 
     @contextmanager
     def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        with self._lock, explained(self._path, "memory"):
+        with self._lock, SCHEMA.errors(self._path):
             if not self._db:
                 raise CrewError(f"The memory at {self._path} was closed. Open it again.")
             with self._db:
