@@ -1,31 +1,44 @@
-"""A lock that the system frees when its process dies. SQLite's file locks work alike on every platform."""
+"""File locks that the system frees when their process dies, and that child processes do not inherit.
+
+They are read-write locks so that a probe can be a reader: with a plain lock, two probes at once would each
+take the other for a holder.
+"""
 
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crew.memory.database import explained
 
+if TYPE_CHECKING:
+    from filelock import ReadWriteLock
 
-def try_lock(path: Path) -> sqlite3.Connection | None:
-    """Held until it is closed. None if another holds it."""
+_PROBE_SECONDS = 0.5  # far longer than a probe holds the lock
+
+
+def try_lock(path: Path) -> "ReadWriteLock | None":
+    """Take the lock, until it is closed. None if someone else holds it."""
+    from filelock import ReadWriteLock, Timeout
+
     with explained(path, "lock"):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        lock = sqlite3.connect(path, timeout=0.5, isolation_level=None, check_same_thread=False)
+        lock = ReadWriteLock(path, is_singleton=False)
         try:
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
+            lock.acquire_write(_PROBE_SECONDS)
+        except Timeout:
             lock.close()
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
             return None
     return lock
 
 
 def is_locked(path: Path) -> bool:
+    from filelock import ReadWriteLock, Timeout
+
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
-            probe.execute("PRAGMA schema_version")
-    except sqlite3.OperationalError as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        if path.exists():
+            with closing(ReadWriteLock(path, is_singleton=False)) as probe:
+                probe.acquire_read(blocking=False)
+    except (OSError, sqlite3.Error) as error:  # the folder may have just been deleted
+        return isinstance(error, Timeout)
     return False
