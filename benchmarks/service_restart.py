@@ -1,4 +1,4 @@
-"""Holds many runs at once through a `kill -9` of `crew serve`: python -m benchmarks.service_restart [RUNS]
+"""Checks that many runs survive a `kill -9` of `crew serve`: python -m benchmarks.service_restart [RUNS]
 
 Each run writes a file, waits in a model call, writes another, and must pass a check in the sandbox. The server is
 killed while every run is in that call, and again while they are finishing. The model is the tests' scripted server.
@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.model_server import Gate, ModelServer, Say
-from tests.support.serving import Served, in_goal, solo
+from tests.support.serving import ServeProcess, in_goal, solo
 from tests.support.teams import DONE, eventually, write
 
 
@@ -23,7 +23,7 @@ def main(count: int) -> bool:
     with (
         tempfile.TemporaryDirectory() as folder,
         ModelServer({"*": in_goal({"Job": script})}) as models,
-        Served(Path(folder), models.model, {"t": team}, "--max-runs", count) as served,
+        ServeProcess(Path(folder), models.model, {"t": team}, "--max-runs", count) as served,
     ):
         began = time.monotonic()
         runs = [served.submit(f"Goal {number}") for number in range(count)]

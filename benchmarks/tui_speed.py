@@ -2,7 +2,7 @@
 
     python benchmarks/tui_speed.py
 
-The real command runs on a 200x60 pseudo-terminal. This process stands in for the run's owner.
+The real command runs on a 200x60 pseudo-terminal. This process stands in for the run's process.
 """
 
 import fcntl
@@ -101,7 +101,7 @@ class Watcher:
         """From a key to its letter on the screen, in ms. Each letter is new, and follows the keys `before`."""
         times = []
         for index in range(KEYS):
-            self.idle(0.03 + index * 0.037 % 0.1)  # so that keys fall at every point of the pulse
+            self.idle(0.03 + index * 0.037 % 0.1)  # so that keys fall at every point of the polling cycle
             letter, began = chr(0x4E00 + index).encode(), time.perf_counter()
             os.write(self._terminal, before + letter)
             self._await(letter)

@@ -1,1 +1,1 @@
-"""Shows a run and takes a person's input."""
+"""The terminal UI, on Textual: it follows a run's journal and posts the user's input to it."""

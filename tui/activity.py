@@ -1,4 +1,4 @@
-"""What agents are doing at this moment, which is not in the journal's history."""
+"""Describes what agents are doing right now: thinking, running a command or waiting."""
 
 from rich.text import Text
 
@@ -8,7 +8,7 @@ from crew.tui.feed import TEAM, Feed, Scope
 
 _AWAITED = {
     "message": "waits for a message",
-    "parts": "waits for its parts",
+    "parts": "waits for its subtasks",
     "agent": "waits for a teammate",
     "news": "waits for news",
     "budget": "waits for budget",
@@ -16,8 +16,8 @@ _AWAITED = {
 }
 
 
-def doing(feed: Feed, thread: Thread) -> tuple[str, str, str]:
-    """A mark, a word and their style."""
+def activity_label(feed: Feed, thread: Thread) -> tuple[str, str, str]:
+    """The symbol, label and style for what a thread is doing."""
     if thread.awaits == "person":
         asks = any(asked.thread == thread.id for asked in feed.state.questions.values())
         return ("?", "needs you", "warn") if asks else ("‖", "paused", "warn")
@@ -26,7 +26,7 @@ def doing(feed: Feed, thread: Thread) -> tuple[str, str, str]:
     return ("●", "thinking", "accent") if thread.activity == "thinking" else ("▶", "running", "good")
 
 
-def at_work(feed: Feed, scope: Scope) -> list[Thread]:
+def working_threads(feed: Feed, scope: Scope) -> list[Thread]:
     threads = feed.active(scope)
     if scope != TEAM:
         return threads
@@ -36,7 +36,7 @@ def at_work(feed: Feed, scope: Scope) -> list[Thread]:
 def live_block(feed: Feed, thread: Thread, room: int) -> Block:
     """A command as it runs, or the last `room` lines of a reply as it streams."""
     reasoning, text = feed.drafts.get(thread.id, ("", ""))
-    mark, word, style = doing(feed, thread)
+    mark, word, style = activity_label(feed, thread)
     if thread.activity == "running" and thread.pending:
         return Block(thread.agent, thread.task_id, 0, call_title(thread.pending[0], mark, style), [])
     if text.strip() or reasoning.strip():

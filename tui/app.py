@@ -1,4 +1,4 @@
-"""The application: which run is shown, the command palette, and leaving."""
+"""The application: which run is shown, the command palette, and quitting."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -25,7 +25,7 @@ from crew.tui.theme import DARK, LIGHT
 _COMMANDS = {
     "answer": ("Answer", "Answer a question, or review a guarded command"),
     "pause": ("Pause", "Start no new call or command"),
-    "resume": ("Resume", "Go on with the run"),
+    "resume": ("Resume", "Continue the run"),
     "stop": ("Stop", "Stop the run; it can be resumed"),
     "budget": ("Budget", "Change the limits on dollars, tokens and minutes"),
     "cancel_task": ("Cancel task", "Cancel the selected task"),
@@ -51,9 +51,9 @@ class CrewApp(App[None]):
     ]
 
     def __init__(self, feed: Feed, host: Host, owned: bool = False) -> None:
-        """`owned`: the command that opened this carries the run, so leaving asks what is to become of it."""
+        """`owned`: the parent process executes the run, so quitting asks whether to stop it."""
         super().__init__()
-        self.shown = RunScreen(feed, host)
+        self.run_screen = RunScreen(feed, host)
         self._own: RunFolder | None = feed.folder if owned else None
         self._leaving = False
         self.animation_level = "none"  # the tabs would animate an underline that is not shown
@@ -62,30 +62,30 @@ class CrewApp(App[None]):
         self.theme = LIGHT.name if "light" in DEFAULT_THEME else DARK.name
 
     def on_mount(self) -> None:
-        self.push_screen(self.shown)
+        self.push_screen(self.run_screen)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         for action, (title, purpose) in _COMMANDS.items():
-            if screen is self.shown and screen.check_action(action, ()):
+            if screen is self.run_screen and screen.check_action(action, ()):
                 yield SystemCommand(title, purpose, partial(screen.run_action, action))
 
     def action_toggle_light(self) -> None:
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name
-        self.shown.transcript.sync()
+        self.run_screen.transcript.sync()
 
     def action_help(self) -> None:
         self.push_screen(Help())
 
     @work
     async def action_pick(self) -> None:
-        folder = await self.push_screen_wait(Picker(self.shown.feed.folder))
-        if folder and folder != self.shown.feed.folder:
-            with self.shown.explaining():
+        folder = await self.push_screen_wait(Picker(self.run_screen.feed.folder))
+        if folder and folder != self.run_screen.feed.folder:
+            with self.run_screen.showing_errors():
                 feed = await to_thread.run_sync(Feed, folder)
-                while self.screen is not self.shown:  # a dialog opened meanwhile is about the other run
+                while self.screen is not self.run_screen:  # a dialog opened meanwhile is about the other run
                     await self.pop_screen()
-                self.shown = RunScreen(feed, self.shown.host)
-                await self.switch_screen(self.shown)
+                self.run_screen = RunScreen(feed, self.run_screen.host)
+                await self.switch_screen(self.run_screen)
 
     async def action_quit(self) -> None:
         if self._own and self._own.live and not self._leaving:
@@ -100,7 +100,7 @@ class CrewApp(App[None]):
         labels = {"leave": "Let it go on", "stop": "Stop it", "stay": "Stay"}
         choice = await self.push_screen_wait(Choice(f"Run {run.id} is still going", text, labels))
         self._leaving = False
-        with self.shown.explaining():
+        with self.run_screen.showing_errors():
             if choice == "stop":
                 controls.post(run, StopAsked())
             if choice in ("leave", "stop"):

@@ -1,4 +1,4 @@
-"""One line for whatever waits for the person."""
+"""The line above the input that shows what needs the user: a question, a stopped run or an error."""
 
 from rich.text import Text
 from textual.strip import Strip
@@ -12,8 +12,8 @@ from crew.tui.painter import painter_of
 class Banner(Widget):
     _text = _key = _action = ""
 
-    def sync(self, state: State, resuming: bool, trouble: str) -> None:
-        self._text, self._key, self._action = (f"✗ {trouble}", "", "") if trouble else _news(state, resuming)
+    def sync(self, state: State, resuming: bool, error: str) -> None:
+        self._text, self._key, self._action = (f"✗ {error}", "", "") if error else _notice(state, resuming)
         self.display = bool(self._text)
         self.refresh()
 
@@ -28,8 +28,8 @@ class Banner(Widget):
             await self.run_action(f"screen.{self._action}")
 
 
-def _news(state: State, resuming: bool) -> tuple[str, str, str]:
-    """Words, a key and its action."""
+def _notice(state: State, resuming: bool) -> tuple[str, str, str]:
+    """The banner's text, its key hint, and the action that a click runs."""
     if resuming:
         return "● Resuming…", "", ""
     if asked := next(iter(state.questions.values()), None):

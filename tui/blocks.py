@@ -1,4 +1,4 @@
-"""What the transcript says for each event."""
+"""Turns each event into a block of the transcript: a title and foldable parts."""
 
 import json
 from collections.abc import Sequence
@@ -38,6 +38,8 @@ _NOTES = {
 
 
 class Part(NamedTuple):
+    """A foldable piece of a block's text."""
+
     text: str
     kind: Literal["markdown", "prose", "thought", "output", "diff"]
     preview: int  # how many lines show while it is folded; if negative, the last ones
@@ -45,6 +47,8 @@ class Part(NamedTuple):
 
 @dataclass(slots=True)
 class Block:
+    """One entry of the transcript, before layout."""
+
     speaker: str  # "" for Crew itself
     task: str
     time: float
@@ -57,14 +61,14 @@ class Block:
         return "\n".join(filter(None, [str(self.title or ""), *(part.text for part in self.parts)]))
 
 
-Said = tuple[Text | None, *tuple[Part, ...]]
+TitleAndParts = tuple[Text | None, *tuple[Part, ...]]
 
 
 def block_of(feed: Feed, entry: int) -> Block:
     event = feed.event(entry)
     thread = feed.state.threads.get(event.thread)
     speaker, task = (thread.agent, thread.task_id) if thread else ("", "")
-    title, *parts = _said(feed, entry, event, thread)
+    title, *parts = _title_and_parts(feed, entry, event, thread)
     message = ""
     if isinstance(event, ev.Message):
         speaker, message = event.sender, "" if event.to == HUMAN else event.id
@@ -88,7 +92,7 @@ def _verdict(ok: bool, good: str, bad: str, detail: str = "") -> Text:
     return _title("✓", "good", good, detail) if ok else _title("✗", "bad", bad, detail)
 
 
-def _said(feed: Feed, entry: int, event: ev.Event, thread: Thread | None) -> Said:
+def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | None) -> TitleAndParts:
     def unless_just_said(text: str) -> Part:
         return Part("" if text.strip() == feed.reply_before(entry).text.strip() else text, "markdown", 8)
 
@@ -151,10 +155,10 @@ def _said(feed: Feed, entry: int, event: ev.Event, thread: Thread | None) -> Sai
                 Part(event.reason, "prose", 12),
                 Part(event.summary, "markdown", 60),
             )
-    return (_title("·", "muted", _aside(event)),)
+    return (_title("·", "muted", _minor_event(event)),)
 
 
-def _aside(event: ev.Event) -> str:
+def _minor_event(event: ev.Event) -> str:
     match event:
         case ev.AgentJoined():
             return f"{event.agent.name} joined the team"
@@ -169,7 +173,7 @@ def _aside(event: ev.Event) -> str:
     return "resumed"
 
 
-def _command(call: Call, result: ev.CommandFinished) -> Said:
+def _command(call: Call, result: ev.CommandFinished) -> TitleAndParts:
     if result.setback:
         return _title("↩", "warn", "sent back"), Part(result.text, "output", 3)
     title = call_title(call, *(("•", "good") if result.ok else ("✗", "bad")))

@@ -1,4 +1,4 @@
-"""The line where a person writes to the team."""
+"""The input box where the user writes to the team, with completion of @names."""
 
 import re
 from dataclasses import dataclass
@@ -26,13 +26,13 @@ class Composer(TextArea):
     def __init__(self, feed: Feed) -> None:
         super().__init__(highlight_cursor_line=False)
         self._feed, self.scope = feed, TEAM
-        self._offered: list[str] = []
+        self._completions: list[str] = []
 
     def sync(self) -> None:
         state, (to, _) = self._feed.state, self._addressed()
         queued = len(state.mail.unread_from_person())
-        if self._offered:
-            hint = f"Tab: {one_line(' · '.join(self._offered[:12]), max(self.size.width - 20, 20))}"
+        if self._completions:
+            hint = f"Tab: {one_line(' · '.join(self._completions[:12]), max(self.size.width - 20, 20))}"
         elif self.text:
             hint = "Enter sends" + " · Ctrl+T interrupts" * self._feed.running
         else:
@@ -45,14 +45,14 @@ class Composer(TextArea):
 
     def on_text_area_changed(self) -> None:
         if not _HALF_TYPED.fullmatch(self.text):
-            self._offered = []
-        elif self.text[1:] not in self._offered:
+            self._completions = []
+        elif self.text[1:] not in self._completions:
             start = self.text[1:].casefold()
-            self._offered = [name for name in self._names() if name.casefold().startswith(start)]
+            self._completions = [name for name in self._names() if name.casefold().startswith(start)]
         self.sync()
 
     async def _on_key(self, event: events.Key) -> None:
-        """Not bindings, which could overtake the letters of a quick typist."""
+        """These keys are not bindings, because a binding could run before letters that were typed just ahead of it."""
         match event.key:
             case "enter" | "ctrl+t":
                 self._send(interrupt=event.key == "ctrl+t")
@@ -68,13 +68,13 @@ class Composer(TextArea):
         event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
     def _complete(self) -> None:
-        """Finish the name, or go on to the next that fits."""
+        """Complete the name, or cycle to the next match."""
         self.on_text_area_changed()
-        if not (offered := self._offered):
+        if not (matches := self._completions):
             self.screen.focus_next()
             return
-        name = offered[(offered.index(self.text[1:]) + 1) % len(offered) if self.text[1:] in offered else 0]
-        self.put(f"@{printable(name)}{' ' * (len(offered) == 1)}")
+        name = matches[(matches.index(self.text[1:]) + 1) % len(matches) if self.text[1:] in matches else 0]
+        self.put(f"@{printable(name)}{' ' * (len(matches) == 1)}")
 
     def _send(self, interrupt: bool) -> None:
         if self.text.strip():
@@ -89,7 +89,7 @@ class Composer(TextArea):
         return list(dict.fromkeys([*self._feed.state.agents, ALL, *self._feed.state.tasks]))
 
     def _addressed(self) -> tuple[str, str]:
-        """Who it is for, and the words."""
+        """The recipient and the text of the message."""
         text = self.text.strip()
         if not text.startswith(("@", "＠")):
             manager = self._feed.state.agent_in("manager")

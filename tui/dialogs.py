@@ -1,4 +1,4 @@
-"""Small windows over the run. None opens by itself, so none can catch a key meant for something else."""
+"""Modal dialogs. They open only on request, so they never catch a key that was meant for something else."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from textual.widgets import Button, Input, Label
 from crew.protocols.records import Budget
 from crew.protocols.state import State
 from crew.protocols.text import one_line
-from crew.tui.figures import dollars
+from crew.tui.formatting import dollars
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def buttons(labels: Mapping[str, str]) -> Horizontal:
 
 
 class Choice(Dialog[str]):
-    """Gives the id of the button that was pressed."""
+    """A question with buttons. Its result is the id of the one that was pressed."""
 
     HINT = "Esc closes"
 
@@ -98,7 +98,7 @@ class BudgetDialog(Dialog[Budget]):
 
 
 def _number(text: str) -> float:
-    """NaN, which fails every comparison, for anything else. A comma is refused: it may or may not mark decimals."""
+    """A finite number, or else NaN, which fails every comparison. Commas are ambiguous, and so are refused."""
     try:
         number = float(text.strip().removeprefix("$"))
     except ValueError:

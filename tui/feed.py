@@ -1,4 +1,4 @@
-"""A run as the TUI follows it: its state, and where in the journal each entry of a conversation is."""
+"""The TUI's model of a run: its state, and an index from transcript entries to journal events."""
 
 import time
 from array import array
@@ -25,7 +25,7 @@ _BOOKKEEPING = {
 
 
 class Scope(NamedTuple):
-    """Whose conversation."""
+    """Whose conversation is shown: the whole team's, an agent's or a task's."""
 
     kind: Literal["team", "agent", "task"]
     name: str
@@ -35,7 +35,7 @@ TEAM = Scope("team", "")
 
 
 def _concerns_the_team(event: ev.Event, thread: Thread) -> bool:
-    """Of a reflection, the team sees what it raises or what goes wrong. The rest is in the reflector's own view."""
+    """Whether the team's view shows an event. Of the reflector's work, it shows only alerts, questions and failures."""
     if thread.kind != "reflection":
         return True
     match event:
@@ -47,7 +47,7 @@ def _concerns_the_team(event: ev.Event, thread: Thread) -> bool:
 
 
 class Feed:
-    """Keeps no words of the transcript, only a few numbers for each entry."""
+    """Follows a run. It keeps only sequence numbers for each entry, and reads the text from the journal on demand."""
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.state = folder, State()
@@ -71,7 +71,7 @@ class Feed:
         """Read up to `limit` new events, and return whether anything changed."""
         before = self._follower.seq, self.state.status, self.drafts
         for seq, event in self._follower.read(limit):
-            self._take(seq, event)
+            self._apply(seq, event)
         if self._follower.ended:
             self.state.mark_dead()
         self.drafts = self._journal.drafts() if self.running else {}
@@ -107,7 +107,7 @@ class Feed:
         threads = (thread for thread in self.state.threads.values() if thread.activity != "idle")
         return [thread for thread in threads if scope in (TEAM, ("agent", thread.agent), ("task", thread.task_id))]
 
-    def _take(self, seq: int, event: ev.Event) -> None:
+    def _apply(self, seq: int, event: ev.Event) -> None:
         if type(event) in _BOOKKEEPING:
             return self.state.apply(event)
         thread = self.state.threads.get(event.thread)

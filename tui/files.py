@@ -1,4 +1,4 @@
-"""The files that the run has changed, each against what it was before."""
+"""The Files view: the files that the run has changed, and their diffs."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The line that searches the conversation."""
+"""The search box for the transcript."""
 
 from typing import ClassVar
 
@@ -29,7 +29,7 @@ class Finder(Input):
     def close(self) -> None:
         self.workers.cancel_node(self)
         self.display = False
-        self._transcript.sought = ""
+        self._transcript.search_text = ""
         self._transcript.sync()
 
     def action_find(self, step: int) -> None:

@@ -9,8 +9,8 @@ _MAX_LANES = 10  # beyond them a dependency is named, but not drawn
 
 
 class Drawn(NamedTuple):
-    row: str  # holds NODE once
-    below: str
+    row: str  # the task's own line, which holds NODE once
+    below: str  # the lanes that continue under it
 
 
 def draw(needs: Mapping[str, Sequence[str]]) -> dict[str, Drawn]:

@@ -6,7 +6,7 @@ from textual.widget import Widget
 
 from crew.protocols.text import one_line
 from crew.tui.feed import Feed
-from crew.tui.figures import clock, count, dollars
+from crew.tui.formatting import clock, count, dollars
 from crew.tui.painter import painter_of
 from crew.tui.theme import TASK_MARKS
 

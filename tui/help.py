@@ -1,4 +1,4 @@
-"""The keys, on one screen."""
+"""The help screen, which lists the keys."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -32,7 +32,7 @@ _KEYS = {
         "PgUp PgDn": "Scroll the conversation; in it, Home and End too",
         "↑ ↓ Enter c": "Pick an entry, unfold it (or click), copy it",
         "Ctrl+F": "Find in the conversation",
-        "Esc": "Follow the end and write; again, the whole team",
+        "Esc": "Back to the input; again, to the whole team",
         "Ctrl+O": "Open another run",
         "Ctrl+P": "All commands, and light or dark",
         "Ctrl+Q": "Leave",

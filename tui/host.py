@@ -1,4 +1,4 @@
-"""What the TUI needs done by the layers above it."""
+"""Actions that the TUI's caller supplies, since they need layers that the TUI may not import."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ Found = tuple[str, str]  # a note's text, and where it came from
 
 @dataclass(frozen=True)
 class Host:
-    """Each is called in a thread, may take its time, and raises `CrewError` with words for the person."""
+    """Each callback runs in a thread, may block, and raises `CrewError` with a message for the user."""
 
     resume: Callable[[RunFolder], None]
-    recall: Callable[[State, str], Sequence[Found]]  # with no query, the newest notes
-    rate: Callable[[RunFolder, bool, str | None, str | None], Lesson | None]  # whether good, the task, a note
+    search_memory: Callable[[State, str], Sequence[Found]]  # with no query, the newest notes
+    rate: Callable[[RunFolder, bool, str | None, str | None], Lesson | None]  # run, good, task, note

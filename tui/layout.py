@@ -30,8 +30,8 @@ def heading(painter: Painter, block: Block, width: int) -> Strip:
 
 
 def body(painter: Painter, block: Block, width: int, opened: bool, receipt: Text | None = None) -> list[Strip]:
-    width = max(width - 4, 8)  # less the edge and the handle
-    indent = Strip.blank(2 if block.title else 0, Style())  # the title bears the handle, which leaves room for this
+    width = max(width - 4, 8)  # less the left bar and the fold arrow
+    indent = Strip.blank(2 if block.title else 0, Style())  # fits, as the arrow is on the title's line
     lines: list[Strip] = []
     folded = False
     for part in block.parts:
@@ -52,7 +52,7 @@ def body(painter: Painter, block: Block, width: int, opened: bool, receipt: Text
     return [Strip.join([edge, line]) for line in lines]
 
 
-def ticker(painter: Painter, blocks: Sequence[Block], width: int) -> Iterator[Strip]:
+def brief_lines(painter: Painter, blocks: Sequence[Block], width: int) -> Iterator[Strip]:
     """One line for each: who, and their command or latest words."""
     column = min(max(cell_len(one_line(block.speaker)) for block in blocks) + 3, width // 3)
     for block in blocks:

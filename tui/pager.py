@@ -1,4 +1,4 @@
-"""A text of any length, whole: long lines are broken, never cut."""
+"""A scrolling pane for text of any length. Long lines are wrapped, never truncated."""
 
 from collections.abc import Callable, Iterable
 

@@ -1,4 +1,4 @@
-"""The lines of one conversation, laid out on demand. Only those of the entries last looked at are kept."""
+"""The lines of one conversation, laid out on demand. Only recently viewed entries are cached."""
 
 import asyncio
 import time
@@ -8,25 +8,25 @@ from rich.text import Text
 from textual.strip import Strip
 
 from crew.protocols.threads import Thread
-from crew.tui.activity import at_work, live_block
+from crew.tui.activity import live_block, working_threads
 from crew.tui.blocks import Block, block_of
 from crew.tui.feed import Feed, Scope
-from crew.tui.layout import body, heading, ticker
+from crew.tui.layout import body, brief_lines, heading
 from crew.tui.painter import Painter
 
-_KEPT = 128  # entries
+_CACHED = 128  # entries
 _SLICE_SECONDS = 0.01
 _RECEIPTS = {"": None, "queued": Text("◌ queued", "muted"), "read": Text("✓ read", "good")}
 
 
 class Pages:
-    """A position counts the entries of the scope. The one after the last holds what is going on now."""
+    """Lines by position, which is an index into the scope's entries. Position `end` holds the live activity."""
 
     def __init__(self, feed: Feed, scope: Scope) -> None:
         self.feed, self.scope = feed, scope
         self.opened: set[int] = set()
-        self._block = lru_cache(_KEPT)(partial(block_of, feed))
-        self._laid_out = lru_cache(_KEPT)(self._lay_out)
+        self._block = lru_cache(_CACHED)(partial(block_of, feed))
+        self._laid_out = lru_cache(_CACHED)(self._lay_out)
 
     @property
     def end(self) -> int:
@@ -36,21 +36,21 @@ class Pages:
         return self._block(self.feed.entries(self.scope)[position])
 
     def live_lines(self, painter: Painter, width: int, height: int) -> list[Strip]:
-        """What is going on now, in no more than about half of the height."""
-        threads = at_work(self.feed, self.scope)
+        """The live activity, in no more than about half of the height."""
+        threads = working_threads(self.feed, self.scope)
         if len(threads) > max(height // 10, 1):
             return self._live_in_brief(threads, painter, width, max(height // 3, 1))
         lines, before = [], self.block(self.end - 1) if self.end else None
         for thread in threads:
             block = live_block(self.feed, thread, max(height // (2 * len(threads)) - 3, 2))
-            lines += _introduction(painter, block, before, width) + body(painter, block, width, False)
+            lines += _heading_if_new(painter, block, before, width) + body(painter, block, width, False)
             before = block
         return lines
 
     def _live_in_brief(self, threads: list[Thread], painter: Painter, width: int, most: int) -> list[Strip]:
         if more := max(len(threads) - most, 0):
             threads = sorted(threads, key=lambda thread: thread.id not in self.feed.drafts)[:most]
-        lines = ticker(painter, [live_block(self.feed, thread, 1) for thread in threads], width)
+        lines = brief_lines(painter, [live_block(self.feed, thread, 1) for thread in threads], width)
         rest = [painter.line(Text(f"  and {more} more at work", "muted"), width)] if more else []
         return [Strip.blank(0), *lines, *rest]
 
@@ -60,7 +60,7 @@ class Pages:
         return self._laid_out(position, painter, width, position in self.opened, receipt)
 
     async def find(self, query: str, start: int, step: int) -> int | None:
-        """The next position that holds the text, folded or not, going round at the ends."""
+        """The next position that holds the text, folded or not, wrapping around at the ends."""
         entries, query = self.feed.entries(self.scope), query.casefold()
         count, pause = len(entries), time.monotonic() + _SLICE_SECONDS
         for distance in range(count):
@@ -68,16 +68,16 @@ class Pages:
             if query in block_of(self.feed, entries[position]).plain.casefold():
                 return position
             if time.monotonic() > pause:
-                await asyncio.sleep(0.002)  # long enough for a key to be answered
+                await asyncio.sleep(0.002)  # long enough for a key press to be handled
                 pause = time.monotonic() + _SLICE_SECONDS
         return None
 
     def _lay_out(self, position: int, painter: Painter, width: int, opened: bool, receipt: str) -> list[Strip]:
         block, before = self.block(position), self.block(position - 1) if position else None
-        return _introduction(painter, block, before, width) + body(painter, block, width, opened, _RECEIPTS[receipt])
+        return _heading_if_new(painter, block, before, width) + body(painter, block, width, opened, _RECEIPTS[receipt])
 
 
-def _introduction(painter: Painter, block: Block, before: Block | None, width: int) -> list[Strip]:
+def _heading_if_new(painter: Painter, block: Block, before: Block | None, width: int) -> list[Strip]:
     if before and (before.speaker, before.task) == (block.speaker, block.task):
         return []
     return [Strip.blank(0)] * bool(before) + [heading(painter, block, width)]

@@ -1,4 +1,4 @@
-"""Turning text into lines on the screen. All that a model or a file wrote comes through here, and stays text."""
+"""Renders text as screen lines. Text from models and files passes through here, and never acts as escapes."""
 
 import io
 import itertools
@@ -22,7 +22,7 @@ from textual.theme import Theme
 from crew.protocols.text import printable
 from crew.tui.theme import styles_of
 
-_MAX_MARKDOWN = 20_000  # characters; more would hold up the keys, and is shown as it was written
+_MAX_MARKDOWN = 20_000  # characters; longer text would delay key handling, so it is shown unformatted
 _MARKDOWN_SIGNS = re.compile(r"[*_`#|>~\[]|^\s*([-+]|\d+[.)]) ", re.MULTILINE)
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
@@ -65,6 +65,8 @@ class _Markdown(Markdown):
 
 
 class Painter:
+    """Renders Rich text and Markdown in one theme's colours."""
+
     def __init__(self, theme: Theme) -> None:
         self._dark = theme.dark
         self._console = Console(file=io.StringIO(), theme=RichTheme(styles_of(theme)), markup=False, emoji=False)

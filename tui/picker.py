@@ -1,4 +1,4 @@
-"""Choosing another run to look at."""
+"""The dialog for opening another run."""
 
 import time
 from functools import cache

@@ -1,4 +1,4 @@
-"""The task graph, and all that is known of one task."""
+"""The Plan view: the task graph, and the selected task's details."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from crew.tui.feed import Feed, Scope
 from crew.tui.graph import NODE, Drawn, draw
 from crew.tui.pager import Pager
 from crew.tui.painter import literal
-from crew.tui.roster import Tasks
+from crew.tui.sidebar import Tasks
 from crew.tui.theme import TASK_MARKS, hue_of
 
 

@@ -1,4 +1,4 @@
-"""A person's verdict on a run or a task."""
+"""The dialog for rating a run or a task."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from textual.widgets import Button, Input, Label
 
 from crew.protocols.records import Task
 from crew.protocols.text import one_line
-from crew.tui.asking import Answer
 from crew.tui.dialogs import Dialog, buttons
+from crew.tui.questions import LineInput
 
 
 class Verdict(NamedTuple):
@@ -28,7 +28,7 @@ class RatingDialog(Dialog[Verdict]):
     def compose(self) -> ComposeResult:
         with self.frame(f"Rate {self._subject}", "Tab goes on · Esc closes"):
             yield Label(Content(f"A note becomes a lesson for {self._learner}, from now on.\n"))
-            yield Answer(self._note, placeholder="What to keep doing, or do otherwise (optional)", compact=True)
+            yield LineInput(self._note, placeholder="What to keep doing, or do otherwise (optional)", compact=True)
             yield buttons({"good": "Good", "bad": "Bad"})
 
     def on_input_submitted(self) -> None:

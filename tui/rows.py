@@ -40,10 +40,10 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         raise NotImplementedError
 
     def moved_to(self, item: T) -> None:
-        """The person has moved the cursor."""
+        """Called when the user has moved the cursor."""
 
     def action_enter(self) -> None:
-        """The person has chosen the current item."""
+        """Called when the user has chosen the current item."""
 
     def set_items(self, items: Sequence[T]) -> None:
         self.items = items

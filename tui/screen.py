@@ -1,4 +1,4 @@
-"""One run: its panes, its keys, and the pulse that keeps them up to date."""
+"""The main screen: one run's panes, its key bindings, and the polling that keeps them up to date."""
 
 import asyncio
 import time
@@ -11,10 +11,10 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import ContentSwitcher, Footer, Tab, Tabs
 
 from crew.memory.journal.controls import addressee
+from crew.memory.journal.follow import POLL_SECONDS
 from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL
 from crew.protocols.threads import TaskState
-from crew.tui.asking import Question
 from crew.tui.banner import Banner
 from crew.tui.composer import Composer
 from crew.tui.feed import TEAM, Feed, Scope
@@ -22,16 +22,16 @@ from crew.tui.files import Files
 from crew.tui.finder import Finder
 from crew.tui.header import Meters, Title
 from crew.tui.host import Host
+from crew.tui.memory_search import MemorySearch
 from crew.tui.plan import Plan
-from crew.tui.recall import Recall
-from crew.tui.roster import Agents, Chosen, Tasks
+from crew.tui.questions import Question
 from crew.tui.rows import Rows
+from crew.tui.sidebar import Agents, Chosen, Tasks
 from crew.tui.steering import Steering
 from crew.tui.transcript import Transcript
 
 VIEWS = {"talk": "Talk", "plan": "Plan", "files": "Files", "memory": "Memory"}
-_PULSE_SECONDS = 0.1
-_EVENTS_A_PULSE = 5000
+_EVENTS_PER_POLL = 5000
 
 
 class RunScreen(Steering):
@@ -59,8 +59,8 @@ class RunScreen(Steering):
         self._agents, self._tasks, self._plan, self._files = Agents(feed), Tasks(feed), Plan(feed), Files(feed)
         self._title, self._meters, self._banner = Title(feed), Meters(feed), Banner()
         self._finder, self._views = Finder(self.transcript), ContentSwitcher(initial="talk")
-        self._trouble = ""
-        self._shown: object = None
+        self._error = ""
+        self._last_status: object = None
 
     def compose(self) -> ComposeResult:
         tabs = Tabs(*(Tab(label, id=f"tab-{view}") for view, label in VIEWS.items()))
@@ -69,34 +69,34 @@ class RunScreen(Steering):
         yield self._meters
         with self._views:
             yield Horizontal(Vertical(self._agents, self._tasks, id="side"), self.transcript, id="talk")
-            yield from (self._plan, self._files, Recall(self.feed, self.host))
+            yield from (self._plan, self._files, MemorySearch(self.feed, self.host))
         yield from (self._banner, self._finder, self.composer, Footer(compact=True))
 
     def on_mount(self) -> None:
         self._sync()
-        self._pulse()
+        self._poll_forever()
 
     def on_unmount(self) -> None:
         self.feed.close()
 
     @work
-    async def _pulse(self) -> None:
-        """The longer the screen takes to draw, the less often it is drawn, which leaves time for the keys."""
+    async def _poll_forever(self) -> None:
+        """Poll less often when drawing is slow, to leave time for key presses."""
         while True:
             began = time.thread_time()
-            await asyncio.sleep(_PULSE_SECONDS)
-            await asyncio.sleep(min(5 * (time.thread_time() - began), 4 * _PULSE_SECONDS))
+            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(min(5 * (time.thread_time() - began), 4 * POLL_SECONDS))
             self.call_later(self.catch_up)
 
     def catch_up(self) -> None:
         try:
-            changed, self._trouble = self.feed.poll(_EVENTS_A_PULSE), ""
+            changed, self._error = self.feed.poll(_EVENTS_PER_POLL), ""
         except CrewError as error:
-            changed, self._trouble = False, str(error)
+            changed, self._error = False, str(error)
         state = self.feed.state
-        standing = state.status, state.paused, self.resuming, self._trouble, bool(state.mail.unread_from_person())
-        if standing != self._shown:
-            self._shown, changed = standing, True
+        status = state.status, state.paused, self.resuming, self._error, bool(state.mail.unread_from_person())
+        if status != self._last_status:
+            self._last_status, changed = status, True
             self.refresh_bindings()
         if isinstance(top := self.app.screen, Question) and top.asked.id not in state.questions:
             top.dismiss(None)  # answered elsewhere, or its task has ended
@@ -108,7 +108,7 @@ class RunScreen(Steering):
     def _sync(self) -> None:
         self._title.refresh()
         self._meters.refresh()
-        self._banner.sync(self.feed.state, self.resuming, self._trouble)
+        self._banner.sync(self.feed.state, self.resuming, self._error)
         self.composer.sync()
         match self._views.current:
             case "plan":
@@ -118,7 +118,7 @@ class RunScreen(Steering):
             case "talk":
                 self._agents.sync()
                 self._tasks.sync()
-                self.transcript.hear_news()
+                self.transcript.show_new_events()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         state, running = self.feed.state, self.feed.running
@@ -159,7 +159,7 @@ class RunScreen(Steering):
         self.composer.display = True
 
     def action_back(self) -> None:
-        """A step at a time, back to writing under the whole team's latest words."""
+        """Go back one step: close the search or the view, scroll to the end, then select the whole team."""
         if self._finder.display:
             self._close_finder()
         elif self._views.current != "talk":
@@ -211,7 +211,7 @@ class RunScreen(Steering):
 
     def _go_to(self, name: str) -> bool:
         state = self.feed.state
-        with self.explaining():
+        with self.showing_errors():
             name = addressee(state, name or ALL)
             self._choose(TEAM if name == ALL else Scope("agent" if name in state.agents else "task", name))
             self.action_view("talk")

@@ -1,4 +1,4 @@
-"""What a person does to a run. Each action posts to the journal, and the run's owner obeys."""
+"""The user's actions on a run. They post events to its journal, which the run's process acts on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,32 +12,34 @@ from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
 from crew.protocols.records import Task
 from crew.protocols.text import one_line, printable
-from crew.tui.asking import Approval, Question
 from crew.tui.dialogs import BudgetDialog, Confirmation
 from crew.tui.feed import Feed
 from crew.tui.host import Host
+from crew.tui.questions import Approval, Question
 from crew.tui.rating import RatingDialog
 
 
 class Steering(Screen[None]):
+    """The part of `RunScreen` that changes the run, as opposed to showing it."""
+
     def __init__(self, feed: Feed, host: Host) -> None:
         super().__init__()
         self.feed, self.host = feed, host
         self.resuming = False
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def showing_errors(self) -> Iterator[None]:
         try:
             yield
         except CrewError as error:
             self.notify(printable(str(error)), severity="error", timeout=12, markup=False)
 
     def post(self, event: ev.Posted) -> None:
-        with self.explaining():
+        with self.showing_errors():
             controls.post(self.feed.folder, event)
 
     def say(self, to: str, text: str, interrupt: bool) -> bool:
-        with self.explaining():
+        with self.showing_errors():
             controls.say(self.feed.folder, to, text, interrupt, self.feed.state)
             if self.feed.state.status in ("done", "failed"):
                 self.action_resume()
@@ -56,7 +58,7 @@ class Steering(Screen[None]):
 
     @work
     async def _resume(self) -> None:
-        with self.explaining():
+        with self.showing_errors():
             await to_thread.run_sync(self.host.resume, self.feed.folder, abandon_on_cancel=True)
         self.resuming = False
 
@@ -79,23 +81,23 @@ class Steering(Screen[None]):
 
     @work
     async def action_answer(self) -> None:
-        """Opens the one that has waited longest. One that is put off goes to the back."""
+        """Open the oldest question. If the user closes it unanswered, it moves to the back of the queue."""
         questions = self.feed.state.questions
         if not (asked := next(iter(questions.values()), None)):
             return
         if text := await self.app.push_screen_wait((Approval if asked.kind == "approval" else Question)(asked)):
-            with self.explaining():
+            with self.showing_errors():
                 controls.answer(self.feed.folder, asked.id, text, self.feed.state)
         elif asked.id in (questions := self.feed.state.questions):
             questions[asked.id] = questions.pop(asked.id)
 
     @work
     async def rate(self, task: Task | None) -> None:
-        """A note that is refused comes back, to be mended."""
+        """Ask for a rating. If its note is refused, the dialog reopens with the note, to be fixed."""
         note = ""
         while verdict := await self.app.push_screen_wait(RatingDialog(task, note)):
             good, note = verdict
-            with self.explaining():
+            with self.showing_errors():
                 id = task.id if task else None
                 lesson = await to_thread.run_sync(self.host.rate, self.feed.folder, good, id, note or None)
                 self.notify(f"Rated {'good' if good else 'bad'}." + " The note is kept as a lesson." * bool(lesson))

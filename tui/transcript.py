@@ -1,4 +1,4 @@
-"""A conversation on the screen. It knows which line is at its top, and never how long the whole is."""
+"""The scrolling conversation pane. It tracks its top line, so it never has to lay out the whole conversation."""
 
 from typing import ClassVar
 
@@ -35,10 +35,10 @@ class Transcript(Widget, can_focus=True):
         super().__init__()
         self.pages = Pages(feed, TEAM)
         self.cursor: int | None = None
-        self.sought = ""
+        self.search_text = ""
         self._top: Place | None = None  # None follows the end
         self._view: list[tuple[Place, Strip]] | None = None
-        self._now: list[Strip] | None = None  # the lines of what is going on
+        self._live: list[Strip] | None = None  # the lines of the live activity
         self._thumb_drawn = range(0)
 
     @property
@@ -56,13 +56,13 @@ class Transcript(Widget, can_focus=True):
             f"{kind.capitalize()} {one_line(name)}" if name else "Whole team",
             "Esc follows the end" * bool(self._top),
         )
-        self._view = self._now = None
+        self._view = self._live = None
         self.refresh()
 
-    def hear_news(self) -> None:
-        """News comes at the end, so it changes nothing in a view of the past but a receipt or the bar."""
+    def show_new_events(self) -> None:
+        """Redraw after new events. When scrolled back, do so only if a read receipt or the scrollbar has changed."""
         drawn = self._view, self._thumb_drawn
-        self._view = self._now = None
+        self._view = self._live = None
         if self.following or drawn != (self._visible(), self._thumb()):
             self.sync()
 
@@ -74,15 +74,15 @@ class Transcript(Widget, can_focus=True):
             self.action_step(-1)
 
     def on_blur(self) -> None:
-        if not self.sought:
+        if not self.search_text:
             self.cursor = None
         self.sync()
 
     def render_line(self, y: int) -> Strip:
         painter, view, width = painter_of(self.app), self._visible(), self.size.width - 2
         (position, _), line = view[y] if y < len(view) else ((-1, 0), Strip.blank(0))
-        if self.sought:
-            line = highlight(line, self.sought, painter.style("found"))
+        if self.search_text:
+            line = highlight(line, self.search_text, painter.style("found"))
         chosen = position == self.cursor and line.cell_length
         ground = self.rich_style + painter.style("chosen" if chosen else "none")
         self._thumb_drawn = self._thumb()
@@ -133,9 +133,9 @@ class Transcript(Widget, can_focus=True):
 
     async def find(self, query: str, step: int) -> bool:
         """Go to the next entry that holds the text: an older one if `step` is -1."""
-        again = self.cursor is not None and query == self.sought
+        again = self.cursor is not None and query == self.search_text
         start = self.pages.end - 1 if self.cursor is None else self.cursor + step * again
-        self.sought, pages = query, self.pages
+        self.search_text, pages = query, self.pages
         if (position := await pages.find(query, start, step)) is None or pages is not self.pages:
             self.sync()
             return False
@@ -180,9 +180,9 @@ class Transcript(Widget, can_focus=True):
         painter, (width, height) = painter_of(self.app), self.size
         if position < self.pages.end:
             return self.pages.lines(position, painter, width - 2)
-        if self._now is None:
-            self._now = self.pages.live_lines(painter, width - 2, height)
-        return self._now
+        if self._live is None:
+            self._live = self.pages.live_lines(painter, width - 2, height)
+        return self._live
 
     def _edge(self, position: int, step: int) -> Place:
         return position, 0 if step < 0 else len(self._lines(position)) - 1

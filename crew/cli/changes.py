@@ -1,4 +1,4 @@
-"""What a run changed in its workspace, and taking it back."""
+"""`crew diff` and `crew undo`."""
 
 import sys
 from contextlib import closing
@@ -26,7 +26,7 @@ def diff(run: LatestRun = None) -> None:
 
 
 def undo(run: RunId) -> None:
-    """Take back what a run changed. Files that were changed since are left, and listed."""
+    """Revert what a run changed. Files that were changed since are skipped, and listed."""
     from crew.launch.recovery import caught_up
     from crew.memory.journal.runs import find_run
     from crew.memory.versions import Versions

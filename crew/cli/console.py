@@ -1,4 +1,4 @@
-"""What the subcommands share of their process: its streams, its exit statuses, and how it starts another."""
+"""Shared by the subcommands: printing to stderr, terminal checks, exit statuses, and the command that runs Crew."""
 
 import os
 import sys
@@ -20,5 +20,5 @@ def can_show_tui() -> bool:
 
 
 def can_ask() -> bool:
-    """A question goes to stderr, so stdout may be a pipe."""
+    """Whether the user can be prompted. Prompts go to stderr, so stdout may be a pipe."""
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())

@@ -1,4 +1,4 @@
-"""Trying each part that a team stands on, for real."""
+"""The checks of `crew doctor`. Each really uses a part that the team needs."""
 
 import tempfile
 import time
@@ -24,7 +24,7 @@ from crew.teamfile.setup import Setup
 Finding = tuple[str, bool, str]  # the part, whether it works, and what was seen or what to do
 
 
-def examine(setup: Setup, say: Say) -> Iterator[Finding]:
+def diagnose(setup: Setup, say: Say) -> Iterator[Finding]:
     yield "team", True, f"{setup.name}, from {setup.file or 'the built-in teams'}"
     yield _attempt("home", _try_home)
     yield _attempt("sandbox", lambda: _try_sandbox(setup))
@@ -39,9 +39,9 @@ def examine(setup: Setup, say: Say) -> Iterator[Finding]:
         yield _attempt("embedder", lambda: _try_embedder(setup))
 
 
-def _attempt(part: str, trial: Callable[[], str]) -> Finding:
+def _attempt(part: str, check: Callable[[], str]) -> Finding:
     try:
-        return part, True, trial()
+        return part, True, check()
     except (CrewError, CommandError, Halt, Fault) as error:
         return part, False, str(error)
 

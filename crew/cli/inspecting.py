@@ -1,4 +1,4 @@
-"""Looking at runs."""
+"""`crew runs`, `show`, `log` and `audit`."""
 
 import json
 import time
@@ -43,16 +43,16 @@ def runs(
 def _delete_runs(ids: list[str], idle_days: float | None) -> None:
     from crew.memory.journal.runs import all_runs, find_run
 
-    doomed = [find_run(id) for id in ids]
+    chosen = [find_run(id) for id in ids]
     if idle_days is not None:
-        doomed += [run for run in all_runs() if run.touched < time.time() - idle_days * 86400 and not run.live]
-    for run in dict.fromkeys(doomed):
+        chosen += [run for run in all_runs() if run.touched < time.time() - idle_days * 86400 and not run.live]
+    for run in dict.fromkeys(chosen):
         run.delete()
-    echo(f"Deleted {len(set(doomed))} run(s).", err=True)
+    echo(f"Deleted {len(set(chosen))} run(s).", err=True)
 
 
 def show(run: LatestRun = None, as_json: Json = False) -> None:
-    """Show where a run stands."""
+    """Show a run's status, tasks, changes and spend."""
     from crew.cli.summary import print_json, summarise
     from crew.memory.journal.runs import find_run
 
@@ -66,9 +66,9 @@ def show(run: LatestRun = None, as_json: Json = False) -> None:
 def log(
     run: LatestRun = None,
     as_json: Json = False,
-    follow: Annotated[bool, flag("--follow", "Go on printing until the run's process ends.")] = False,
+    follow: Annotated[bool, flag("--follow", "Keep printing until the run's process ends.")] = False,
 ) -> None:
-    """Print what happened in a run, an event a line."""
+    """Print what happened in a run, one event per line."""
     import msgspec
 
     from crew.cli.progress import Progress

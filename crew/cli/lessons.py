@@ -1,4 +1,4 @@
-"""`crew lessons`: what a person has taught a team."""
+"""`crew lessons`: what the user has taught a team."""
 
 import time
 from pathlib import Path
@@ -39,7 +39,7 @@ def add(
 
     setup = _setup(file, team)
     agent = ALL if plain_name(to) == ALL else find_agent(setup, to)
-    echo(printable(kept(add_lesson(setup, agent, text, "added"))))
+    echo(printable(lesson_saved(add_lesson(setup, agent, text, "added"))))
 
 
 @app.command()
@@ -64,7 +64,7 @@ def forget(
     echo(f"Forgot {len(set(ids))} lesson(s).")
 
 
-def kept(lesson: "Lesson") -> str:
+def lesson_saved(lesson: "Lesson") -> str:
     return f"Kept as lesson {lesson.id}, for {'the whole team' if lesson.agent == ALL else lesson.agent}."
 
 

@@ -14,13 +14,13 @@ from crew.protocols.text import printable
 
 Cases = Annotated[str, Argument(metavar="CASES", help="A YAML file of cases, or `starter` for those that Crew ships.")]
 Only = Annotated[str | None, Option(metavar="GLOB", help="Only the cases with such a name.")]
-Repeat = Annotated[int, Option(min=1, max=100, help="Tries at each case.")]
+Repeat = Annotated[int, Option(min=1, max=100, help="Attempts at each case.")]
 Parallel = Annotated[int | None, Option(min=1, help="Cases at once. By default 4, or 1 on an embedded model.")]
 TotalUsd = Annotated[float | None, Option(help="The budget in dollars, for everything together.")]
 TotalTokens = Annotated[int | None, Option(help="The budget in tokens, for everything together.")]
 CaseMinutes = Annotated[float | None, Option(help="The time for each case.")]
-Fresh = Annotated[bool, flag("--fresh", "Start again, instead of going on from earlier results.")]
-_GO_ON = "The same command goes on from here, without paying again."
+Fresh = Annotated[bool, flag("--fresh", "Start again, instead of reusing earlier results.")]
+_RESUME_HINT = "The same command goes on from here, without paying again."
 
 
 def eval_(
@@ -73,7 +73,7 @@ def eval_(
         tell(display.log_hint(failed[0]))
     if overall.unfinished:
         reasons = {trial.bench: trial.stopped for trial in trials if trial.stopped}.values()
-        tell("\n".join([*dict.fromkeys(reasons), f"{overall.unfinished} unfinished, and not counted. {_GO_ON}"]))
+        tell("\n".join([*dict.fromkeys(reasons), f"{overall.unfinished} unfinished, and not counted. {_RESUME_HINT}"]))
         raise Exit(cut_short)
 
 
@@ -93,7 +93,7 @@ def improve(
     fresh: Fresh = False,
     write: Annotated[bool, flag("--write", "Put a winning prompt into the team file without asking.")] = False,
 ) -> None:
-    """Search for a better prompt, and prove it on cases held back."""
+    """Search for a better prompt, and test it on held-out cases."""
     from crew.learning import display
     from crew.learning.cases import cases_path, load_cases
     from crew.learning.feedback import find_agent
@@ -109,7 +109,7 @@ def improve(
         try:
             finding = search.find(rounds, lambda trial: tell(f"  {display.trial_line(trial)}"))
         except (Halt, KeyboardInterrupt) as stop:
-            tell(f"{str(stop) or 'Interrupted.'}\n{_GO_ON}")
+            tell(f"{str(stop) or 'Interrupted.'}\n{_RESUME_HINT}")
             raise Exit(STOPPED if isinstance(stop, Halt) else INTERRUPTED) from None
         purse = search.bench.purse
     echo(printable(display.finding_text(finding)))

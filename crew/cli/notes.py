@@ -79,7 +79,7 @@ def _line(note: "Note | Hit") -> str:
 
 
 def _texts(items: list[str]) -> Iterator[tuple[str, str]]:
-    """Each text with its source. In a folder, what is hidden, ignored by git or unreadable is passed over."""
+    """Each text with its source. In a folder, files that are hidden, git-ignored or unreadable are skipped."""
     from crew.runtime.stores import files_under, read_text
 
     for item in items:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 
 def flag(name: str, help: str) -> Any:
-    """With no `<bool>` beside it in the help, which would suggest that it takes a value."""
+    """A boolean option with no `<bool>` beside it in the help, which would suggest that it takes a value."""
     return Option(name, help=help, metavar="")
 
 

@@ -1,4 +1,4 @@
-"""Rating work, and exporting what was rated."""
+"""`crew rate` and `crew export`."""
 
 import json
 from enum import StrEnum
@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from crew.cli.console import tell
-from crew.cli.lessons import kept
+from crew.cli.lessons import lesson_saved
 from crew.cli.options import RunId
 
 
@@ -33,10 +33,12 @@ def rate(
 
     lesson = feedback.rate(find_run(run), verdict is Verdict.good, task, note)
     subject = f"task {task} of run {run}" if task else f"run {run}"
-    tell(f"Rated {subject} {verdict}. {kept(lesson) if lesson else ''}".strip())
+    tell(f"Rated {subject} {verdict}. {lesson_saved(lesson) if lesson else ''}".strip())
 
 
-def export(format: Annotated[Format, Option(case_sensitive=False, help="Good work, or good against bad.")]) -> None:
+def export(
+    format: Annotated[Format, Option(case_sensitive=False, help="sft: good work. dpo: good and bad pairs.")],
+) -> None:
     """Print rated work as JSON Lines, for fine-tuning with TRL."""
     from crew.learning.rated import dpo_rows, rated_work, sft_rows
 

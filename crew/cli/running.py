@@ -69,7 +69,7 @@ def run(
 
 
 def refined(setup: "Setup", goal: str | None) -> tuple["Setup", str]:
-    """The goal that the person settles on, and the setup with what is left of its budget."""
+    """For --refine: the setup with what is left of its budget, and the goal that the user accepts."""
     from crew.learning.refining import propose, settle
 
     given = setup.goal(goal)
@@ -91,7 +91,7 @@ def resume(
     no_tui: NoTui = False,
     json: Json = False,
 ) -> None:
-    """Go on after a crash, a stop or a spent budget, or with a new message after the end."""
+    """Continue after a crash, a stop or a spent budget, or with a new message after the end."""
     from crew.cli import demo
     from crew.cli.foreground import attend, leave
     from crew.launch import launcher

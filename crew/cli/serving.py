@@ -14,7 +14,7 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 8000,
     workspaces: Annotated[Path, Option(help="Each run works in a new folder in this one.")] = Path("crew-work"),
-    max_runs: Annotated[int, Option(min=1, help="Runs that go at once.")] = 16,
+    max_runs: Annotated[int, Option(min=1, help="Runs that execute at once.")] = 16,
     max_queued: Annotated[int, Option(min=0, help="Runs that may wait for their turn.")] = 100,
     engine: Engine = None,
     scheduler: Scheduler = None,

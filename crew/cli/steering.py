@@ -1,10 +1,10 @@
-"""Speaking to a run from a script."""
+"""`crew say`, `answer` and `stop`."""
 
 from typing import Annotated
 
 from typer import Argument, echo
 
-from crew.cli.lessons import kept
+from crew.cli.lessons import lesson_saved
 from crew.cli.options import RunId, flag
 
 
@@ -23,9 +23,9 @@ def say(
     if remember:  # first, so that a text too long for a lesson is not sent either
         from crew.learning.feedback import teach
 
-        echo(kept(teach(folder, to, text)), err=True)
+        echo(lesson_saved(teach(folder, to, text)), err=True)
     message = controls.say(folder, to, text, interrupt)
-    echo(f"Sent to {message.to}.{_when(run, folder.live)}", err=True)
+    echo(f"Sent to {message.to}.{_not_live_note(run, folder.live)}", err=True)
 
 
 def answer(
@@ -39,7 +39,7 @@ def answer(
 
     folder = find_run(run)
     controls.answer(folder, id, text)
-    echo(f"Answered {id}.{_when(run, folder.live)}", err=True)
+    echo(f"Answered {id}.{_not_live_note(run, folder.live)}", err=True)
 
 
 def stop(run: RunId) -> None:
@@ -54,5 +54,5 @@ def stop(run: RunId) -> None:
     echo(f"Run {run} {'is stopping' if folder.live else 'has stopped'}. To go on: crew resume {run}", err=True)
 
 
-def _when(run: str, live: bool) -> str:
+def _not_live_note(run: str, live: bool) -> str:
     return "" if live else f" The run is not live, so it will be read after: crew resume {run}"

@@ -1,4 +1,4 @@
-"""What a person finds on return: the outcome, what was verified and what was not, files, spend, and what to do next."""
+"""A run's summary: the outcome, what was and was not verified, changed files, spend, and what to do next."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from crew.protocols.state import FileHistory, State
 from crew.protocols.text import clip, one_line, printable
 from crew.protocols.threads import TaskState
 
-_MOST = 20
+_MAX_LINES = 20
 _MARKS = {"done": "✓", "failed": "✗", "cancelled": "-", "running": "…", "pending": " "}
 
 
@@ -25,7 +25,7 @@ def print_json(state: State) -> None:
 
 def summarise(state: State) -> str:
     changed = {path: file for path, file in sorted(state.files.items()) if file.original != file.latest}
-    tasks = sorted(state.tasks.values(), key=lambda task: task.status == "done" and len(state.tasks) > _MOST)
+    tasks = sorted(state.tasks.values(), key=lambda task: task.status == "done" and len(state.tasks) > _MAX_LINES)
     parts = [
         _wrapped(f"Run {state.started.run}: {state.status}. {clip(state.reason, 2000)}"),
         _wrapped(clip(state.summary, 4000)),
@@ -40,15 +40,15 @@ def summarise(state: State) -> str:
 
 
 def _wrapped(text: str) -> str:
-    """Between words, on a terminal."""
+    """Wrap at the terminal's width, between words."""
     width = shutil.get_terminal_size((sys.maxsize, 0)).columns
     lines = printable(text).splitlines()
     return "\n".join(textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines)
 
 
 def _listed(heading: str, lines: list[str]) -> str:
-    more = [f"…and {len(lines) - _MOST} more"] if len(lines) > _MOST else []
-    return "\n  ".join([f"{heading}:", *lines[:_MOST], *more]) if lines else ""
+    more = [f"…and {len(lines) - _MAX_LINES} more"] if len(lines) > _MAX_LINES else []
+    return "\n  ".join([f"{heading}:", *lines[:_MAX_LINES], *more]) if lines else ""
 
 
 def _task_line(task: TaskState) -> str:

@@ -1,4 +1,4 @@
-"""Lending the terminal to the TUI. It is a process of its own, so neither it nor the run can hold up the other."""
+"""Opens the TUI in a child process, so that neither it nor the run can block the other."""
 
 import os
 import shutil
@@ -13,15 +13,15 @@ import anyio
 from crew.cli.console import CREW
 from crew.memory.journal.runs import RunFolder
 
-# Ordinary keys, no mouse or paste reports, the main screen, a cursor.
+# Restores ordinary keys, the main screen and the cursor, and turns off mouse and paste reports.
 _RESET = b"\x1b[<u\x1b[?1000l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[?1049l\x1b[?7h\x1b[?25h"
 
 
 async def show_tui(folder: RunFolder) -> bool:
-    """Until the person leaves it. False if it failed."""
+    """Show the TUI until the user quits it. Returns False if it failed."""
     while not folder.last_seq():
         await anyio.sleep(0.02)
-    with _output_held() as terminal, _modes_kept():
+    with _output_buffered() as terminal, _terminal_modes_restored():
         command = [*CREW, "watch", "--owned", "--", folder.id]
         process = await anyio.open_process(command, stdin=None, stdout=terminal, stderr=terminal)
         try:
@@ -33,15 +33,15 @@ async def show_tui(folder: RunFolder) -> bool:
                     await process.wait()
             if process.returncode is None:
                 process.kill()
-            if process.returncode is None or process.returncode < 0:  # it could not tidy up
+            if process.returncode is None or process.returncode < 0:  # it was killed before it could reset the terminal
                 with suppress(OSError):
                     os.write(terminal, _RESET)
     return process.returncode == 0
 
 
 @contextmanager
-def _output_held() -> Iterator[int]:
-    """What a tool or a library prints would spoil the screen, so it is printed afterwards. Gives the real stdout."""
+def _output_buffered() -> Iterator[int]:
+    """Buffer this process's output, which would corrupt the screen, and print it afterwards. Yields the real stdout."""
     with tempfile.TemporaryFile() as held:
         real = {number: os.dup(number) for number in (1, 2)}
         for number in real:
@@ -59,7 +59,7 @@ def _output_held() -> Iterator[int]:
 
 
 @contextmanager
-def _modes_kept() -> Iterator[None]:
+def _terminal_modes_restored() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(suppress(termios.error))  # the terminal may be gone
         stack.callback(termios.tcsetattr, 0, termios.TCSANOW, termios.tcgetattr(0))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def watch(run: LatestRun = None, owned: Annotated[bool, Option("--owned", hidden=True)] = False) -> None:
-    """Watch a live or past run, and speak to its agents."""
+    """Watch a live or past run, and message its agents."""
     from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
@@ -33,18 +33,18 @@ def _show(folder: "RunFolder", owned: bool) -> None:
     import signal
 
     gc.disable()  # all that loads now is kept, so collecting would only slow the start
-    from crew.cli.hosting import rate, recall, resume_detached
+    from crew.cli.tui_host import rate, resume_detached, search_memory
     from crew.tui.app import CrewApp
     from crew.tui.feed import Feed
     from crew.tui.host import Host
 
     parent = os.getppid()
-    app = CrewApp(Feed(folder), Host(resume_detached, recall, rate), owned)
+    app = CrewApp(Feed(folder), Host(resume_detached, search_memory, rate), owned)
     gc.freeze()
     gc.enable()
 
     async def leave_with_parent() -> None:
-        """Its shell has the terminal back."""
+        """Quit if the `crew run` that opened the TUI has died, since its shell now has the terminal."""
         while not owned or os.getppid() == parent:
             await asyncio.sleep(0.2)
         app.exit()

@@ -1,1 +1,1 @@
-"""`crew serve`: runs that are handed in over HTTP or from Slack, and carried in the server's process."""
+"""`crew serve`: accepts goals over HTTP or from Slack, and runs them in the server's process."""

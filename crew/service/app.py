@@ -1,4 +1,4 @@
-"""The HTTP application: its token, its limits and its errors."""
+"""The HTTP application: authentication, request size limits and error responses."""
 
 import hmac
 import json
@@ -13,18 +13,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line
-from crew.service.refusals import Busy, Forbidden, Unknown
+from crew.service.errors import Busy, Forbidden, NotFound
 from crew.service.routes import router
 from crew.service.service import Service
 
 MAX_BODY = 2_000_000  # bytes
-_STATUS = {Unknown: 404, Forbidden: 403, Busy: 429}
+_STATUS = {NotFound: 404, Forbidden: 403, Busy: 429}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "10"}}
 
 
 @dataclass
-class Guard:
-    """Outside everything else, so that no body is read for a stranger."""
+class AuthMiddleware:
+    """Checks the token and the declared size. It wraps the whole app, so no unauthenticated body is read."""
 
     app: ASGIApp
     token: str
@@ -72,7 +72,7 @@ def create_app(service: Service, token: str) -> ASGIApp:
 
     @app.exception_handler(405)
     async def name_methods(request: Request, _: Exception) -> Response:
-        """Starlette names only those of the first route that has this path."""
+        """Starlette's `Allow` header lists only the methods of the first route with this path."""
         routes = [route for route in router.routes if isinstance(route, APIRoute)]
         methods = [
             method
@@ -84,7 +84,7 @@ def create_app(service: Service, token: str) -> ASGIApp:
         refusal.headers["Allow"] = ", ".join(methods) or "GET"
         return refusal
 
-    return Guard(app, token)
+    return AuthMiddleware(app, token)
 
 
 def _problem(status: int, detail: str) -> Response:

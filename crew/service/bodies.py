@@ -1,4 +1,4 @@
-"""What goes over HTTP, beside the run object. An unknown key is an error, so nothing else can be supplied."""
+"""Request and response bodies, other than a run's `Result`. NotFound keys are rejected."""
 
 from typing import Annotated, cast
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from crew.launch.launcher import MAX_GOAL
 from crew.memory.journal.controls import MAX_MESSAGE
-from crew.service.offer import Totals
+from crew.service.catalog import Totals
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE)]

@@ -1,4 +1,4 @@
-"""The files of a run that a client may have: regular ones inside its workspace, and none that is hidden."""
+"""Lists and opens the files that a client may download: regular, non-hidden files in a run's workspace."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from typing import BinaryIO
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.events import RunStarted
 from crew.protocols.text import one_line
-from crew.service.refusals import Unknown
+from crew.service.errors import NotFound
 from crew.workspace.ignores import walk
 from crew.workspace.tree import Tree
 
@@ -34,7 +34,7 @@ def list_files(folder: RunFolder) -> list[File]:
 
 
 def open_file(folder: RunFolder, path: str) -> BinaryIO:
-    """No link is followed, wherever it is on the way and whenever an agent puts it there."""
+    """Open a file without following a symlink in any part of its path, even one that an agent creates meanwhile."""
     above, _, name = path.rpartition("/")
     if all(path.split("/")) and not _is_hidden(path):  # which rules out `..` too
         with suppress(OSError, ValueError), _tree(folder).folder(above) as outer:
@@ -42,7 +42,7 @@ def open_file(folder: RunFolder, path: str) -> BinaryIO:
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
                 return os.fdopen(descriptor, "rb")
             os.close(descriptor)
-    raise Unknown(f"Run '{folder.id}' has no file '{one_line(path)}'. Links and hidden files are not served.")
+    raise NotFound(f"Run '{folder.id}' has no file '{one_line(path)}'. Links and hidden files are not served.")
 
 
 def chunks(file: BinaryIO) -> Iterator[bytes]:

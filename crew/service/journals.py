@@ -1,4 +1,4 @@
-"""Reading and writing a run's journal from outside the run."""
+"""Journal reads and writes that the server needs to queue runs and to recover them after a restart."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -11,26 +11,26 @@ from crew.runtime.coordinator import INTERRUPTED
 
 
 def record(launch: Launch, events: Iterable[ev.Event]) -> None:
-    """For a run that this process owns and that is not going."""
+    """Append events to a run whose lock this process holds, but which is not executing."""
     with closing(launch.folder.journal()) as journal:
         journal.append([row(launch.environment.secrets.scrub_event(event)) for event in events])
 
 
-def last_turn(folder: RunFolder) -> ev.Event | None:
+def last_status_event(folder: RunFolder) -> ev.Event | None:
     """The latest start, resumption or end. None for a run that was deleted, or never began."""
     if not folder.journal_path.exists():
         return None
     with closing(folder.journal()) as journal:
-        turns = list(journal.read(only=STATUS_EVENTS))
-    return turns[-1][1] if turns else None
+        events = list(journal.read(only=STATUS_EVENTS))
+    return events[-1][1] if events else None
 
 
-def is_real_end(event: ev.Event) -> bool:
-    """As opposed to one that only came of the server going down."""
+def is_final_end(event: ev.Event) -> bool:
+    """Whether the run ended for any reason but the server shutting down."""
     return isinstance(event, ev.RunEnded) and event.reason != INTERRUPTED
 
 
-def standing_orders(folder: RunFolder) -> list[ev.Event]:
-    """What resuming clears, and must be said again when it is the server that resumes and not a person."""
+def active_controls(folder: RunFolder) -> list[ev.Event]:
+    """A stop or pause in force. Resuming clears these, so the server records them again when it resumes by itself."""
     state = folder.state(only=(ev.RunStarted, ev.RunResumed, ev.StopAsked, ev.PauseSet))
     return [ev.StopAsked()] if state.stop_asked else [ev.PauseSet(True)] if state.paused else []

@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.result import Result
 from crew.service import bodies, files
-from crew.service.offer import open_inputs
+from crew.service.catalog import client_inputs
 from crew.service.service import Service
 from crew.service.stream import event_stream
 
@@ -33,7 +33,7 @@ _DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
 _STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {_EVENTS: {}}}}
 
 router = APIRouter(
-    dependencies=[Depends(HTTPBearer(auto_error=False))],  # this only describes it: `Guard` has checked it
+    dependencies=[Depends(HTTPBearer(auto_error=False))],  # only for OpenAPI: `AuthMiddleware` checks the token
     responses={status: {"description": text, "model": bodies.Problem} for status, text in _PROBLEMS.items()},
 )
 
@@ -43,92 +43,92 @@ async def _service(request: Request) -> Service:
     return service
 
 
-Served = Annotated[Service, Depends(_service)]
+ServiceDep = Annotated[Service, Depends(_service)]
 
 
-async def _folder(run: str, service: Served) -> RunFolder:
+async def _folder(run: str, service: ServiceDep) -> RunFolder:
     return service.find(run)
 
 
-Run = Annotated[RunFolder, Depends(_folder)]
+RunDep = Annotated[RunFolder, Depends(_folder)]
 
 
 @router.get("/teams")
-async def list_teams(service: Served) -> list[bodies.Team]:
+async def list_teams(service: ServiceDep) -> list[bodies.Team]:
     """The teams to choose from, the default first."""
     return [
         bodies.Team(
             name=name,
             goal=setup.team.goal,
             agents=list(setup.team.agents),
-            inputs=open_inputs(setup),
+            inputs=client_inputs(setup),
             budget=bodies.Limits(usd=(budget := setup.budget()).usd, tokens=budget.tokens, minutes=budget.minutes),
         )
-        for name, setup in service.offer.teams.items()
+        for name, setup in service.catalog.teams.items()
     ]
 
 
 @router.post("/runs", status_code=201)
-async def submit(body: bodies.NewRun, service: Served) -> Result:
+async def submit(body: bodies.NewRun, service: ServiceDep) -> Result:
     """Start a run, or queue it. It is on disk by the time of the answer."""
     return await service.show(await service.submit(body.goal, body.team, body.inputs, body.totals()))
 
 
 @router.get("/runs")
 async def list_runs(
-    service: Served, limit: Annotated[int, Query(ge=1, le=1000)] = 100, before: str | None = None
+    service: ServiceDep, limit: Annotated[int, Query(ge=1, le=1000)] = 100, before: str | None = None
 ) -> list[Result]:
     """The newest first. For the next page, give the last one's id as `before`."""
     return await service.latest(limit, before)
 
 
 @router.get("/runs/{run}")
-async def show(folder: Run, service: Served) -> Result:
+async def show(folder: RunDep, service: ServiceDep) -> Result:
     return await service.show(folder)
 
 
 @router.get("/runs/{run}/events", response_class=StreamingResponse, responses=_STREAM)
-async def events(folder: Run, last_event_id: Annotated[int, Header(ge=0, lt=2**53)] = 0) -> StreamingResponse:
+async def events(folder: RunDep, last_event_id: Annotated[int, Header(ge=0, lt=2**53)] = 0) -> StreamingResponse:
     """The events as `crew log --json` prints them, from the start or after `Last-Event-ID`, until the run ends."""
     return StreamingResponse(event_stream(folder, last_event_id), media_type=_EVENTS, headers=_UNBUFFERED)
 
 
 @router.post("/runs/{run}/messages", status_code=202)
-async def say(folder: Run, body: bodies.Message, service: Served) -> Result:
+async def say(folder: RunDep, body: bodies.Message, service: ServiceDep) -> Result:
     """A run that is not running reads it when it is resumed."""
     await service.say(folder, body.to, body.text, body.interrupt)
     return await service.show(folder)
 
 
 @router.post("/runs/{run}/answers", status_code=202)
-async def answer(folder: Run, body: bodies.Answer, service: Served) -> Result:
+async def answer(folder: RunDep, body: bodies.Answer, service: ServiceDep) -> Result:
     """Answer an agent's question, or approve or refuse its command."""
     await service.answer(folder, body.id, body.text)
     return await service.show(folder)
 
 
 @router.post("/runs/{run}/stop")
-async def stop(folder: Run, service: Served) -> Result:
+async def stop(folder: RunDep, service: ServiceDep) -> Result:
     """Stop a run, so that it can be resumed."""
     service.stop(folder)
-    await service.settled(folder)
+    await service.wait_until_released(folder)
     return await service.show(folder)
 
 
 @router.post("/runs/{run}/resume")
-async def resume(folder: Run, service: Served, body: bodies.Limits | None = None) -> Result:
-    """Go on after a stop or a spent budget, or with a new message after the end."""
+async def resume(folder: RunDep, service: ServiceDep, body: bodies.Limits | None = None) -> Result:
+    """Continue after a stop or a spent budget, or with a new message after the end."""
     await service.resume(folder, body.totals() if body else {})
     return await service.show(folder)
 
 
 @router.get("/runs/{run}/files")
-async def list_files(folder: Run) -> list[files.File]:
+async def list_files(folder: RunDep) -> list[files.File]:
     return await run_sync(files.list_files, folder)
 
 
 @router.get("/runs/{run}/files/{path:path}", response_class=StreamingResponse, responses=_DOWNLOAD)
-async def download(folder: Run, path: str) -> StreamingResponse:
+async def download(folder: RunDep, path: str) -> StreamingResponse:
     file = await run_sync(files.open_file, folder, path)
     saved_as = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.rpartition('/')[2], safe='')}"}
     return StreamingResponse(files.chunks(file), media_type=_BYTES, headers=_INERT | saved_as)

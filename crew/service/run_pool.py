@@ -1,4 +1,4 @@
-"""Carrying many runs in one process: so many at once, the rest in line, and none harmed by another."""
+"""Executes many runs in one process, up to a limit, and queues the rest. One run's fault does not affect another."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -12,27 +12,28 @@ from crew.launch.readiness import Say
 from crew.memory.journal.follow import POLL_SECONDS, Follower
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError, first_cause
-from crew.service.journals import is_real_end, last_turn, record, standing_orders
+from crew.runtime.faults import report_fault
+from crew.service.journals import active_controls, is_final_end, last_status_event, record
 from crew.service.store import Store
 
 _QUEUED = "It is queued, and starts when the server has room."
 
 
-class Carrier:
-    """A queued run is owned and journalled like any other, so every `crew` command works on it."""
+class RunPool:
+    """The running and queued runs. A queued run has its lock and journal, so every `crew` command works on it."""
 
     def __init__(self, group: TaskGroup, store: Store, max_runs: int, say: Say) -> None:
         self._group, self._store, self._max_runs, self._say = group, store, max_runs, say
-        self.line: list[str] = []  # the first `max_runs` are going
-        self.watchers: list[Callable[[str], None]] = []  # told of each run that is taken on
+        self.runs: list[str] = []  # the first `max_runs` are running, and the rest are queued
+        self.on_added: list[Callable[[str], None]] = []  # called with the id of each run that is added
 
     def place_in_queue(self, run: str) -> int:
         """0 for a run that is not queued."""
-        return max(self.line.index(run) + 1 - self._max_runs, 0) if run in self.line else 0
+        return max(self.runs.index(run) + 1 - self._max_runs, 0) if run in self.runs else 0
 
-    async def take_on(self, launch: Launch) -> None:
-        """Once this returns, the run outlives the process. Only one call at a time."""
-        queued = len(self.line) >= self._max_runs
+    async def add(self, launch: Launch) -> None:
+        """Start or queue a run. Once this returns, the run survives a restart. Calls must not overlap."""
+        queued = len(self.runs) >= self._max_runs
         notice = [ev.Alert("notice", "", _QUEUED)] if queued else []
         try:
             self._store.mark(launch.folder.id, unfinished=True)
@@ -41,38 +42,39 @@ class Carrier:
             launch.locks.close()
             raise
         launch.opening = []
-        self.line.append(launch.folder.id)
-        self._group.start_soon(self._carry, launch, queued)
-        for watcher in self.watchers:
-            watcher(launch.folder.id)
+        self.runs.append(launch.folder.id)
+        self._group.start_soon(self._execute, launch, queued)
+        for callback in self.on_added:
+            callback(launch.folder.id)
 
-    async def _carry(self, launch: Launch, queued: bool) -> None:
+    async def _execute(self, launch: Launch, queued: bool) -> None:
         run = launch.folder.id
-        with launch.locks.pop_all():  # kept until the line and the store agree with the journal
+        with launch.locks.pop_all():  # held until the pool and the store agree with the journal
             try:
                 if queued:
                     await self._wait_for_turn(launch)
                     # Resuming keeps the wait out of the budget's minutes.
-                    record(launch, [ev.RunResumed(), *standing_orders(launch.folder)])
+                    record(launch, [ev.RunResumed(), *active_controls(launch.folder)])
                 self._say(f"Run {run}: {(await launch.go()).status}.")
             except Exception as fault:  # noqa: BLE001 - whatever it is, the other runs go on
-                self._note_fault(launch, first_cause(fault))
+                self._record_fault(launch, fault)
             finally:
-                self.line.remove(run)
+                self.runs.remove(run)
             with suppress(CrewError):  # the next start would see from the journal that it has ended
-                if (turn := last_turn(launch.folder)) and is_real_end(turn):
+                if (last := last_status_event(launch.folder)) and is_final_end(last):
                     self._store.mark(run, unfinished=False)
 
     async def _wait_for_turn(self, launch: Launch) -> None:
-        """A run that is asked to stop skips the line, since all it will do is record its end."""
+        """Wait for a free place. A run that is asked to stop skips the queue, since it will only record its end."""
         with closing(Follower(launch.folder, after=launch.folder.last_seq())) as follower:
-            events = standing_orders(launch.folder)
+            events = active_controls(launch.folder)
             while self.place_in_queue(launch.folder.id) and not any(isinstance(e, ev.StopAsked) for e in events):
                 await anyio.sleep(POLL_SECONDS)
                 events = [event for _, event in follower.read()]
 
-    def _note_fault(self, launch: Launch, fault: BaseException) -> None:
-        reason = str(fault) if isinstance(fault, CrewError) else f"Crew met a fault of its own: {fault!r}"
-        self._say(launch.environment.secrets.scrub(f"Run {launch.folder.id}: stopped. {reason}"))
+    def _record_fault(self, launch: Launch, fault: BaseException) -> None:
+        cause, secrets = first_cause(fault), launch.environment.secrets
+        reason = str(cause) if isinstance(cause, CrewError) else report_fault(fault, launch.folder.path, secrets)
+        self._say(secrets.scrub(f"Run {launch.folder.id}: stopped. {reason}"))
         with suppress(CrewError):
             record(launch, [ev.RunEnded("stopped", reason)])

@@ -1,4 +1,4 @@
-"""The server's process, from its socket to its last signal."""
+"""Starts the HTTP server, the run pool and Slack, and shuts them down on a signal."""
 
 import ipaddress
 import socket
@@ -14,7 +14,7 @@ from crew.launch.readiness import Say, allow_open_files
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets
 from crew.service.app import create_app
-from crew.service.offer import Offer
+from crew.service.catalog import TeamCatalog
 from crew.service.service import Service, Settings
 from crew.service.store import Store
 from crew.teamfile.environment import Environment
@@ -26,7 +26,7 @@ _OPEN_FILES = 65_536
 
 class _Http(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Uvicorn's own would raise the signal again, perhaps before the runs have recorded their stop."""
+        """Uvicorn's handler would raise the signal again, perhaps before the runs have recorded their stop."""
         self.should_exit = True
 
 
@@ -39,11 +39,11 @@ async def serve(
             "`crew serve` needs a token for its clients. Set one: export CREW_TOKEN=$(openssl rand -hex 24)"
         )
     secrets = Secrets(variables.get(name, "") for setup in setups for name in setup.secret_names(variables))
-    _make_room(settings.max_runs)
+    _raise_limits(settings.max_runs)
     with ExitStack() as resources:
         store = Store(setups[0].file or Path.cwd(), resources)
         listener = resources.enter_context(_listen(*address))
-        service = Service(Offer(setups), store, secrets, settings, log)
+        service = Service(TeamCatalog(setups), store, secrets, settings, log)
         parts: list[AbstractAsyncContextManager[None]] = [service.open()]
         if slack_allowed:
             from crew.service.slack.connection import sign_in
@@ -70,13 +70,13 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _greeting(listener: socket.socket, service: Service) -> str:
     host, port = listener.getsockname()[:2]
-    greeting = f"Serving {', '.join(service.offer.teams)} at http://{f'[{host}]' if ':' in host else host}:{port}"
+    greeting = f"Serving {', '.join(service.catalog.teams)} at http://{f'[{host}]' if ':' in host else host}:{port}"
     if ipaddress.ip_address(host).is_loopback:
         return greeting
     return f"{greeting}\nThis is plain HTTP, and other machines can reach it. Put a proxy with TLS in front."
 
 
-def _make_room(max_runs: int) -> None:
-    """The limits on threads and open files suit one run."""
+def _raise_limits(max_runs: int) -> None:
+    """Raise the limits on threads and open files, whose defaults suit only one run."""
     anyio.to_thread.current_default_thread_limiter().total_tokens += _THREADS_PER_RUN * max_runs
     allow_open_files(_OPEN_FILES)

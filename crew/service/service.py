@@ -21,13 +21,13 @@ from crew.protocols.result import Result, result_of
 from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
 from crew.protocols.text import one_line
-from crew.service.journals import is_real_end, last_turn, standing_orders
-from crew.service.offer import Offer, Totals, require_within
-from crew.service.refusals import Busy, Unknown
-from crew.service.run_pool import Carrier
+from crew.service.catalog import TeamCatalog, Totals, require_within
+from crew.service.errors import Busy, NotFound
+from crew.service.journals import active_controls, is_final_end, last_status_event
+from crew.service.run_pool import RunPool
 from crew.service.store import Store
 
-_PATIENCE = 10  # seconds for a run that is ending to be let go of
+_RELEASE_TIMEOUT = 10  # seconds to wait for an ending run to release its lock
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ class Settings:
 
 @dataclass
 class Service:
-    offer: Offer
+    """Submits, steers and reports on the server's runs. It works only inside `open`."""
+
+    catalog: TeamCatalog
     store: Store
     secrets: Secrets
     settings: Settings
@@ -48,31 +50,31 @@ class Service:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        """Leaving interrupts the runs, which go on at the next start."""
-        self._door, self._answering, self._closed = anyio.Lock(), anyio.Lock(), False
-        self._stranded: dict[str, str] = {}  # why a run could not go on after the restart
+        """Resume the unfinished runs. Leaving the context interrupts all runs, until the next start."""
+        self._admission, self._answering, self._closed = anyio.Lock(), anyio.Lock(), False
+        self._recovery_errors: dict[str, str] = {}  # by run: why it could not be resumed after the restart
         async with anyio.create_task_group() as group:
-            self.carrier = Carrier(group, self.store, self.settings.max_runs, self.log)
+            self.pool = RunPool(group, self.store, self.settings.max_runs, self.log)
             for run in self.store.unfinished():
                 await self._recover(new_run(run))
             yield
-            async with self._door:
+            async with self._admission:
                 self._closed = True
             group.cancel_scope.cancel()
 
     async def _recover(self, folder: RunFolder) -> None:
         try:
-            if (turn := last_turn(folder)) is None:
+            if (last := last_status_event(folder)) is None:
                 self.store.forget(folder.id)
-            elif is_real_end(turn) or folder.live:  # in the second case, a person has taken it over
+            elif is_final_end(last) or folder.live:  # if it is live, someone resumed it in another process
                 self.store.mark(folder.id, unfinished=False)
             else:
-                orders = standing_orders(folder)
+                controls_in_force = active_controls(folder)
                 if resumed := await self._launch_again(folder, {}):
-                    resumed.opening += orders
-                    await self.carrier.take_on(resumed)
+                    resumed.opening += controls_in_force
+                    await self.pool.add(resumed)
         except Exception as fault:  # noqa: BLE001 - whatever it is, the server starts and the other runs go on
-            self._stranded[folder.id] = why = self.secrets.scrub(f"It could not go on after a restart. {fault}")
+            self._recovery_errors[folder.id] = why = self.secrets.scrub(f"It could not go on after a restart. {fault}")
             self.log(f"Run {folder.id}: {why}")
 
     async def _launch_again(self, folder: RunFolder, totals: Totals) -> launcher.Launch | None:
@@ -82,45 +84,45 @@ class Service:
         )
 
     @asynccontextmanager
-    async def _room_for_one(self) -> AsyncIterator[None]:
-        async with self._door:
+    async def _admit(self) -> AsyncIterator[None]:
+        async with self._admission:
             if self._closed:
                 raise Busy("The server is shutting down. Try again when it is back.")
-            if (held := len(self.carrier.line)) >= self.settings.max_runs + self.settings.max_queued:
+            if (held := len(self.pool.runs)) >= self.settings.max_runs + self.settings.max_queued:
                 raise Busy(f"The server is full, with {held} runs going or queued. Try again later.")
             yield
 
     async def submit(
         self, goal: str | None, team: str | None, inputs: Mapping[str, str], totals: Totals, id: str | None = None
     ) -> RunFolder:
-        setup, folder = self.offer.choose(team, inputs, totals), new_run(id)
+        setup, folder = self.catalog.choose(team, inputs, totals), new_run(id)
         root, on = self.settings.workspaces / folder.id, self.settings.engine
-        async with self._room_for_one():
+        async with self._admit():
             started = await run_sync(launcher.start, setup, goal, root, folder.id, self.log, on.engine, on.scheduler)
-            self.store.forget(folder.id)  # a deleted run's id may come again
-            await self.carrier.take_on(started)
+            self.store.forget(folder.id)  # a deleted run's id may be reused
+            await self.pool.add(started)
         return folder
 
     async def resume(self, folder: RunFolder, totals: Totals) -> None:
         state = await run_sync(folder.state)
         if state.status == "running":
             raise CrewError(f"Run '{folder.id}' is running. Only one that has stopped or ended can be resumed.")
-        team = self.offer.teams.get(state.started.team)
+        team = self.catalog.teams.get(state.started.team)
         require_within(totals, team.budget() if team else state.budget)
-        await self.settled(folder)
-        async with self._room_for_one():
+        await self.wait_until_released(folder)
+        async with self._admit():
             if not (resumed := await self._launch_again(folder, totals)):
                 raise CrewError(f"Run '{folder.id}' has ended. To give it more to do, first send it a message.")
-            await self.carrier.take_on(resumed)
-        self._stranded.pop(folder.id, None)
+            await self.pool.add(resumed)
+        self._recovery_errors.pop(folder.id, None)
 
     def stop(self, folder: RunFolder) -> None:
-        # On the event loop, so that it cannot fall between a queued run's last look and its start.
-        if folder.live or folder.id in self._stranded:
+        # On the event loop, so that it cannot fall between a queued run's last poll and its start.
+        if folder.live or folder.id in self._recovery_errors:
             controls.post(folder, ev.StopAsked())
 
-    async def settled(self, folder: RunFolder) -> None:
-        with anyio.move_on_after(_PATIENCE):
+    async def wait_until_released(self, folder: RunFolder) -> None:
+        with anyio.move_on_after(_RELEASE_TIMEOUT):
             while folder.live:
                 await anyio.sleep(POLL_SECONDS / 2)
 
@@ -136,7 +138,7 @@ class Service:
 
     def find(self, run: str) -> RunFolder:
         if not self.has(run):
-            raise Unknown(f"This server has no run '{one_line(run)}'.")
+            raise NotFound(f"This server has no run '{one_line(run)}'.")
         return new_run(run)
 
     async def show(self, folder: RunFolder) -> Result:
@@ -144,15 +146,15 @@ class Service:
 
     def describe(self, state: State) -> Result:
         result = result_of(state)
-        if result.status == "running" and (place := self.carrier.place_in_queue(result.run)):
+        if result.status == "running" and (place := self.pool.place_in_queue(result.run)):
             return dataclasses.replace(result, reason=f"It is queued, at place {place}.")
-        if result.status == "stopped" and (why := self._stranded.get(result.run)):
+        if result.status == "stopped" and (why := self._recovery_errors.get(result.run)):
             return dataclasses.replace(result, reason=why)
         return result
 
     async def latest(self, limit: int, before: str | None) -> list[Result]:
         if before is not None and not self.store.has(before):
-            raise Unknown(f"This server has no run '{one_line(before)}'.")
+            raise NotFound(f"This server has no run '{one_line(before)}'.")
         results: list[Result] = []
         for run in self.store.newest_first(before):
             with suppress(CrewError):  # deleted or damaged; asking for it by its id says which

@@ -16,7 +16,7 @@ KEEP_ALIVE_SECONDS = 10
 
 
 async def event_stream(folder: RunFolder, after: int) -> AsyncIterator[str]:
-    """FastAPI's own producer logs a traceback when a client leaves in the middle, so this one is used."""
+    """Yield SSE frames. FastAPI's own SSE support logs a traceback when a client disconnects midway."""
     last_sent = anyio.current_time()
     try:
         async with aclosing(follow(folder, after)) as batches:
@@ -24,7 +24,7 @@ async def event_stream(folder: RunFolder, after: int) -> AsyncIterator[str]:
                 if batch or anyio.current_time() - last_sent >= KEEP_ALIVE_SECONDS:
                     yield "".join(_frame(seq, event) for seq, event in batch) or ": keep-alive\n\n"
                     last_sent = anyio.current_time()
-    except CrewError as error:  # it is too late for a status
+    except CrewError as error:  # the HTTP status has been sent already
         yield f"event: error\ndata: {json.dumps({'detail': str(error)})}\n\n"
 
 

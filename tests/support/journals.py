@@ -1,4 +1,4 @@
-"""Runs written straight into a journal, for whatever only reads one."""
+"""Fake runs, written straight into a journal, for testing code that only reads one."""
 
 import itertools
 from contextlib import closing
@@ -16,7 +16,7 @@ START = 1_790_000_000
 
 
 class Written:
-    """Stands in for a run's owner. Its events come a second apart."""
+    """Stands in for a run's process: it holds the lock and appends events. They are a second apart."""
 
     def __init__(self, id="r1", goal="Reach the goal.", agents=("manager", "coder"), setup=None):
         self.folder, self._numbers, self._clock = new_run(id), itertools.count(1), itertools.count(START)

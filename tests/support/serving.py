@@ -41,7 +41,9 @@ class Reply(NamedTuple):
         return json.loads(self.data)
 
 
-class Served:
+class ServeProcess:
+    """Starts `crew serve` on a free port, and sends it requests."""
+
     def __init__(self, folder, model, teams, *flags, **variables):
         self.folder, self.flags, self.process = folder, flags, None
         models = {"default": model | {"max_output_tokens": 500}}

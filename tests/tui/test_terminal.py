@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from crew.cli.console import CREW
-from crew.cli.hosting import recall, resume_detached
+from crew.cli.tui_host import resume_detached, search_memory
 from crew.memory.notes.store import NoteStore
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
@@ -109,14 +109,14 @@ def test_watch_without_a_terminal_names_the_way_out(run):
     assert result.returncode == 2 and "crew log r1 --follow" in result.stderr
 
 
-def test_recall_lists_the_teams_notes():
+def test_memory_search_lists_the_teams_notes():
     store = NoteStore(store_folder(DEV))
     store.add([("Use tabs.", "the user")])
     store.close()
     state = State(
         [ev.RunStarted("r", "", "", "dev", Budget(1, 1, 1, 1), DEV.model_dump(mode="json", exclude_defaults=True))]
     )
-    [(text, origin)] = recall(state, "")
+    [(text, origin)] = search_memory(state, "")
     assert text == "Use tabs." and origin.endswith("the user")
 
 

@@ -27,7 +27,7 @@ _NO_SANDBOX = (
 
 @dataclass
 class Replay(launcher.Launch):
-    """A run that serves its own model for as long as it goes."""
+    """A run that also serves the recorded replies, as its own model server."""
 
     listener: socket.socket = field(kw_only=True)
     speed: float = field(default=1, kw_only=True)
@@ -48,20 +48,20 @@ def start(say: Say, speed: float = 1) -> Replay:
     return Replay(**vars(started), listener=listener, speed=speed)
 
 
-def resume(folder: RunFolder, go_on: Callable[[], launcher.Launch | None]) -> launcher.Launch | None:
-    """What `go_on` gives, and if the run is a replay, with its model served again."""
+def resume(folder: RunFolder, resume_run: Callable[[], launcher.Launch | None]) -> launcher.Launch | None:
+    """Resume a run with `resume_run`. If it is a demo, also serve its recorded replies again."""
     models = folder.state(only=[RunStarted]).started.setup.get("models", {})
     if models.get("default", {}).get("base_url") != f"${{{_URL_VARIABLE}}}":
-        return go_on()
+        return resume_run()
     listener = _prepare()
-    if resumed := go_on():
+    if resumed := resume_run():
         return Replay(**vars(resumed), listener=listener)
     listener.close()
     return None
 
 
 def _prepare() -> socket.socket:
-    """The socket at which the team file will find its model."""
+    """Check the sandbox, and open the socket that the demo's team file uses as its model's address."""
     try:
         choose_sandbox("auto")
     except CrewError:

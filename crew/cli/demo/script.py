@@ -1,4 +1,4 @@
-"""Which reply comes next. That follows from the conversation and the run's state, never from the clock."""
+"""Chooses the demo's next recorded reply from the conversation and the run's state, never from the clock."""
 
 import secrets
 from dataclasses import dataclass, field, replace
@@ -27,12 +27,12 @@ Messages = list[dict[str, Any]]
 class Reply:
     text: str
     calls: dict[str, dict[str, Any]]  # arguments by command
-    held_for: str = ""
-    drifts: bool = False
+    held_for: str = ""  # its calls wait until this agent has sent a message
+    drifts: bool = False  # skipped once the reflector's advice has been read
     position: int | None = field(default=None, kw_only=True)  # among its task's recorded replies
 
     def call_id(self) -> str:
-        """It comes back in later requests, and so tells how far a conversation has got."""
+        """An id that holds the reply's position, so that later requests show how far the conversation has got."""
         return f"{'aside' if self.position is None else self.position}-{secrets.token_hex(4)}"
 
     def is_held(self, state: State) -> bool:
@@ -76,7 +76,7 @@ class Script:
         played = max((int(mark) for mark in marks if mark.isdigit()), default=-1)
         advised = any(state.mail.messages[id].sender == "reflector" for id in state.mail.read)
         left = (n for n in range(played + 1, len(replies)) if not (advised and replies[n].drifts))
-        position = next(left, len(replies) - 1)  # a message from the viewer can send the hand-in back
+        position = next(left, len(replies) - 1)  # a message from the viewer can make the agent submit again
         return replace(replies[position], position=position)
 
     def _verdict(self, state: State) -> Reply:
@@ -86,7 +86,7 @@ class Script:
 
 
 def _viewer_has_written(messages: Messages) -> bool:
-    """Since the agent's last reply."""
+    """Whether the user has sent a message since the agent's last reply."""
     last = max((n for n, message in enumerate(messages) if message["role"] == "assistant"), default=0)
     return any(m["role"] == "user" and m["content"].startswith(_FROM_VIEWER) for m in messages[last:])
 

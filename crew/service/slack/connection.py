@@ -35,7 +35,7 @@ _logger.setLevel(logging.ERROR)
 async def sign_in(
     service: Service, allowed: Collection[str], variables: Mapping[str, str]
 ) -> AbstractAsyncContextManager[None]:
-    """Tries both tokens, so that a bad one shows before any run goes on. What it returns needs the open service."""
+    """Check both tokens before any run resumes. Returns the connection, to be entered once the service is open."""
     ids = {id for given in allowed for id in re.split(r"[\s,]+", given.strip(" ,"))}
     if wrong := sorted(id for id in ids if not _ID.fullmatch(id)):
         raise CrewError(
@@ -47,7 +47,7 @@ async def sign_in(
     identity = await _try_token("SLACK_BOT_TOKEN", client.auth_test())
     await _try_token("SLACK_APP_TOKEN", client.apps_connections_open(app_token=app_token))
     bot = AuthorizeResult.from_auth_test_response(bot_token=bot_token, auth_test_response=identity)
-    return _attend(service, ids, client, bot, app_token)
+    return _connect(service, ids, client, bot, app_token)
 
 
 def _token(name: str, variables: Mapping[str, str]) -> str:
@@ -67,7 +67,7 @@ async def _try_token(name: str, call: Awaitable[AsyncSlackResponse]) -> AsyncSla
 
 
 @asynccontextmanager
-async def _attend(
+async def _connect(
     service: Service, allowed: Collection[str], client: AsyncWebClient, bot: AuthorizeResult, app_token: str
 ) -> AsyncIterator[None]:
     async def authorize() -> AuthorizeResult:
@@ -78,21 +78,21 @@ async def _attend(
     async with anyio.create_task_group() as group:
         sender = Sender(client, service.log)
         listener = Listener(group, service, sender, allowed, str(bot.bot_user_id))
-        service.carrier.watchers.append(begin := Reporter(group, service, sender).begin)
+        service.pool.on_added.append(begin := Reporter(group, service, sender).begin)
 
         @app.event("app_mention")
         @app.event("message")
-        async def hear(event: dict[str, Any]) -> None:
-            await listener.hear(event)
+        async def on_message(event: dict[str, Any]) -> None:
+            await listener.on_message(event)
 
         @app.action(re.compile(f"^({'|'.join(ANSWERS)})$"))
-        async def click(ack: AsyncAck, body: dict[str, Any]) -> None:
+        async def on_click(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
-            await listener.click(body)
+            await listener.on_click(body)
 
         socket = AsyncSocketModeHandler(app, app_token).client
-        group.start_soon(socket.connect)  # it goes on trying, and HTTP must not wait for that
+        group.start_soon(socket.connect)  # it retries forever, and must not delay the HTTP server
         yield
         await socket.close()  # type: ignore[no-untyped-call]
-        service.carrier.watchers.remove(begin)
+        service.pool.on_added.remove(begin)
         group.cancel_scope.cancel()

@@ -19,7 +19,7 @@ from crew.service.slack import messages
 from crew.service.slack.sending import Sender
 from crew.service.slack.threads import Thread
 
-_NEW_WORDS = (None, "thread_broadcast", "file_share")  # other subtypes are edits, joins and the like
+_NEW_MESSAGE_SUBTYPES = (None, "thread_broadcast", "file_share")  # other subtypes are edits, joins and the like
 _NOT_ALLOWED = "You are not among those who may use Crew here. Ask whoever runs it to add you or this channel."
 _LABELLED = re.compile(r"@([\w.-]+)[:,]?\s+(.+)|([\w.-]+):\s+(.+)", re.DOTALL)
 _LINK = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
@@ -27,6 +27,8 @@ _LINK = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 
 @dataclass
 class Listener:
+    """Turns Slack messages and button clicks into calls to the service."""
+
     group: TaskGroup
     service: Service
     sender: Sender
@@ -34,10 +36,10 @@ class Listener:
     me: str  # the bot's user id
     _one_at_a_time: anyio.Lock = field(default_factory=anyio.Lock)
 
-    async def hear(self, event: dict[str, Any]) -> None:
-        """A mention comes twice, as `app_mention` and as `message`, and again whenever Slack retries."""
+    async def on_message(self, event: dict[str, Any]) -> None:
+        """Handle a message once, though a mention comes as both `app_mention` and `message`, and Slack may retry."""
         user, raw = event.get("user"), event.get("text") or ""
-        if not user or user == self.me or event.get("bot_id") or event.get("subtype") not in _NEW_WORDS:
+        if not user or user == self.me or event.get("bot_id") or event.get("subtype") not in _NEW_MESSAGE_SUBTYPES:
             return
         thread = Thread(event["channel"], event.get("thread_ts") or event["ts"])
         text, mentions = re.subn(rf"<@{self.me}(\|[^>]*)?>[:,]?", "", raw)
@@ -56,7 +58,7 @@ class Listener:
                 self._explain(thread, user, error)
             store.mark_handled(message)
 
-    async def click(self, body: dict[str, Any]) -> None:
+    async def on_click(self, body: dict[str, Any]) -> None:
         user, message, action = body["user"]["id"], body["message"], body["actions"][0]
         thread = Thread(body["channel"]["id"], message.get("thread_ts", ""))
         try:
@@ -74,13 +76,13 @@ class Listener:
             raise CrewError(_NOT_ALLOWED)
 
     def _explain(self, thread: Thread, user: str, error: CrewError) -> None:
-        # Slack shows no such note in a thread that has no replies yet.
+        # Slack shows no ephemeral message in a thread that has no replies yet.
         where = thread if self.service.has(thread.run) else Thread(thread.channel, "")
-        self.group.start_soon(self.sender.whisper, where, user, self.service.secrets.scrub(str(error)))
+        self.group.start_soon(self.sender.post_ephemeral, where, user, self.service.secrets.scrub(str(error)))
 
     async def _start(self, thread: Thread, text: str) -> None:
-        team, goal = _labelled(text, self.service.offer.teams)
-        if not goal and not self.service.offer.choose(team, {}, {}).team.goal:
+        team, goal = _labelled(text, self.service.catalog.teams)
+        if not goal and not self.service.catalog.choose(team, {}, {}).team.goal:
             raise CrewError("Mention me with a goal, as in: @Crew write a haiku to haiku.md")
         await self.service.submit(goal, team, {}, {}, thread.run)
 
@@ -93,12 +95,12 @@ class Listener:
         if not (running or mentioned):  # thanks and talk under a result must not spend money
             raise CrewError("That run is over, so its agents did not get this. Mention me in the thread to go on.")
         if word != "resume":
-            await self._pass_on(folder, state, text)
+            await self._forward(folder, state, text)
         if not running:
             await self.service.resume(folder, {})
 
-    async def _pass_on(self, folder: RunFolder, state: State, text: str) -> None:
-        """Words never approve a command. Only the button does, which comes with the exact arguments."""
+    async def _forward(self, folder: RunFolder, state: State, text: str) -> None:
+        """Send text as an answer or a message. It never approves a command: only the button does."""
         questions = [id for id, asked in state.questions.items() if asked.kind == "question"]
         label, rest = _labelled(text, [*questions, *state.agents, *state.tasks, ALL])
         if (to := label or next(iter(questions), ALL)) in questions:

@@ -1,6 +1,6 @@
 """What Crew writes in Slack.
 
-Words from an agent go only into the text elements of rich text, which Slack shows as they are: it finds no mention,
+Text from an agent goes only into the text elements of rich text, which Slack shows as they are: it finds no mention,
 link or markup there. A message's own `text`, which it does parse, is always Crew's.
 """
 
@@ -13,7 +13,7 @@ from crew.protocols.text import clip, one_line, printable
 
 MAX_TEXT = 2900  # characters in a block
 ANSWERS = {"approve": "yes", "refuse": "No. It was refused in Slack."}  # by button
-_MOST = 15
+_MAX_LINES = 15
 _MARKS = {"done": "✓", "failed": "✗", "cancelled": "-", "running": "…", "pending": "·"}
 
 Block = dict[str, Any]
@@ -37,22 +37,22 @@ def progress(result: Result) -> Post:
     done = sum(task.status == "done" for task in result.tasks)
     tally = f"{done} of {len(result.tasks)} tasks done" if result.tasks else "no tasks yet"
     queued = result.reason if result.status == "running" else ""
-    tasks = sorted(result.tasks, key=lambda task: len(result.tasks) > _MOST and task.status != "running")
+    tasks = sorted(result.tasks, key=lambda task: len(result.tasks) > _MAX_LINES and task.status != "running")
     lines = [f"{_MARKS[task.status]} {task.id} ({task.agent}) {one_line(task.summary)}".rstrip() for task in tasks]
     heading = f"Run {result.run}: {result.status}, {tally}, ${result.spend.usd:.4f}. {queued}".rstrip()
-    return plain(f"The run is {result.status}.", heading, _some(lines))
+    return plain(f"The run is {result.status}.", heading, _truncated(lines))
 
 
 def ending(end: RunEnded, state: State) -> Post:
     changed = [one_line(path) for path, file in sorted(state.files.items()) if file.original != file.latest]
     spent = f"Spent ${state.accounts.total.usd:.4f} of ${state.budget.usd:g}."
-    way_on = "with `resume` to go on" if end.status == "stopped" else "to ask for more"
+    next_step = "with `resume` to go on" if end.status == "stopped" else "to ask for more"
     return plain(
         f"The run has ended: {end.status}.",
         f"{end.status.capitalize()}. {end.reason}".rstrip(),
         end.summary,
-        _some(changed) and f"Files changed:\n{_some(changed)}",
-        f"{spent} Mention me in this thread {way_on}.",
+        _truncated(changed) and f"Files changed:\n{_truncated(changed)}",
+        f"{spent} Mention me in this thread {next_step}.",
     )
 
 
@@ -78,11 +78,11 @@ def question(asked: Asked, run: str) -> Post:
 
 
 def decided(blocks: list[Block], button: str, user: str) -> Post:
-    """An approval's message, with who answered in the place of its buttons."""
+    """An approval's message, with its buttons replaced by who answered."""
     verdict = f"{button.capitalize()}d by <@{user}>."
     note = {"type": "context", "elements": [{"type": "mrkdwn", "text": verdict}]}
     return Post(text=verdict, blocks=[note if block["type"] == "actions" else block for block in blocks])
 
 
-def _some(lines: list[str]) -> str:
-    return "\n".join(lines[:_MOST] + [f"…and {len(lines) - _MOST} more"] * (len(lines) > _MOST))
+def _truncated(lines: list[str]) -> str:
+    return "\n".join(lines[:_MAX_LINES] + [f"…and {len(lines) - _MAX_LINES} more"] * (len(lines) > _MAX_LINES))

@@ -1,4 +1,4 @@
-"""Writing to Slack. An outage is waited out, and no fault of Slack's reaches a run."""
+"""Sends messages to Slack, retrying through outages. Slack's errors never reach a run."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from crew.service.slack.messages import Post, plain
 from crew.service.slack.threads import Thread
 
 _LONGEST_WAIT = 60  # seconds
-_PASSING = ("ratelimited", "internal_error", "service_unavailable", "request_timeout")
+_TRANSIENT_ERRORS = ("ratelimited", "internal_error", "service_unavailable", "request_timeout")
 
 
 @dataclass
@@ -28,8 +28,8 @@ class Sender:
     async def update(self, thread: Thread, ts: str, post: Post) -> None:
         await self._call("chat.update", channel=thread.channel, ts=ts, **post)
 
-    async def whisper(self, thread: Thread, user: str, text: str) -> None:
-        """Seen by that user alone."""
+    async def post_ephemeral(self, thread: Thread, user: str, text: str) -> None:
+        """Post a message that only this user sees."""
         where = {"channel": thread.channel} | ({"thread_ts": thread.ts} if thread.ts else {})
         await self._call("chat.postEphemeral", user=user, **where, **plain("A note from Crew.", text))
 
@@ -40,7 +40,7 @@ class Sender:
                 return str((await self.client.api_call(method, json=arguments)).get("ts", ""))
             except SlackApiError as error:
                 status, code = error_of(error)
-                if status < 429 and code not in _PASSING:
+                if status < 429 and code not in _TRANSIENT_ERRORS:
                     self.log(f"Slack refused {method} in {arguments['channel']}: {code}")
                     return ""
                 wait = float(error.response.headers.get("Retry-After", wait))

@@ -5,7 +5,7 @@ import pytest
 
 from crew.service.app import MAX_BODY
 from tests.support.model_server import Gate, Say, call
-from tests.support.serving import TOKEN, Served, solo
+from tests.support.serving import TOKEN, ServeProcess, solo
 from tests.support.teams import DONE, eventually, write
 
 
@@ -17,7 +17,7 @@ def served(tmp_path_factory, models):
         "report": solo(job, inputs={"topic": "rivers", "name": "report", "suite": "true"}, check="{suite}"),
         "keyless": solo(agents={"coder": {"commands": ["post_tweet"]}}),
     }
-    with Served(tmp_path_factory.mktemp("served"), models.model, teams) as server:
+    with ServeProcess(tmp_path_factory.mktemp("served"), models.model, teams) as server:
         yield server
 
 

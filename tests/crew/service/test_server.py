@@ -6,19 +6,19 @@ import pytest
 
 from crew.memory.journal import controls
 from tests.support.model_server import PATIENCE, Gate, Say
-from tests.support.serving import Served, solo
+from tests.support.serving import ServeProcess, solo
 from tests.support.teams import DONE, eventually, write
 
 
 def test_it_does_not_start_without_a_token(tmp_path, models):
-    served = Served(tmp_path, models.model, {"t": solo()}, CREW_TOKEN=" ")
+    served = ServeProcess(tmp_path, models.model, {"t": solo()}, CREW_TOKEN=" ")
     assert served.spawn().wait(PATIENCE) == 2
     assert "CREW_TOKEN" in served.log
 
 
 def test_the_rest_queue_and_can_be_steered(tmp_path, models, goals):
     goals |= {"FIRST": [Say("Finished.", gate=(gate := Gate()))], "QUEUED": [DONE]}
-    with Served(tmp_path, models.model, {"t": solo()}, "--max-runs", 1, "--max-queued", 3) as served:
+    with ServeProcess(tmp_path, models.model, {"t": solo()}, "--max-runs", 1, "--max-queued", 3) as served:
         first, doomed, damaged, last = map(served.submit, ["FIRST", "QUEUED", "QUEUED", "QUEUED"])
         assert served.post("/runs", goal="QUEUED").status == 429
         assert [served.show(run)["reason"] for run in (first, last)] == ["", "It is queued, at place 3."]
@@ -36,10 +36,10 @@ def test_the_rest_queue_and_can_be_steered(tmp_path, models, goals):
         assert [run["run"] for run in served.get("/runs").json] == [last, doomed, first]
 
 
-@pytest.mark.parametrize("go_down", [Served.kill, Served.terminate])
+@pytest.mark.parametrize("go_down", [ServeProcess.kill, ServeProcess.terminate])
 def test_unfinished_runs_go_on_after_a_restart(tmp_path, models, goals, go_down):
     goals["RESTART"] = [write("a.txt"), Say("Finished.", gate=(gate := Gate()))]
-    with Served(tmp_path, models.model, {"t": solo()}, "--max-runs", 4) as served:
+    with ServeProcess(tmp_path, models.model, {"t": solo()}, "--max-runs", 4) as served:
         spent = served.result(served.submit("RESTART", usd=0.000001))["run"]
         stopped, homeless, *unfinished = (served.submit("RESTART") for _ in range(8))
         served.post(f"/runs/{stopped}/stop")

@@ -6,7 +6,7 @@ import pytest
 from crew.service.slack.listening import as_typed
 from crew.service.slack.threads import Thread
 from tests.support.model_server import PATIENCE, Gate, Say, call
-from tests.support.serving import Served, solo
+from tests.support.serving import ServeProcess, solo
 from tests.support.slack_server import APP_TOKEN, BOT, BOT_TOKEN, SlackServer, buttons, parsed, shown
 from tests.support.teams import DONE, eventually, write
 
@@ -23,7 +23,7 @@ def slack():
 def served(tmp_path_factory, models, slack):
     teams = {"plain": solo(), "careful": solo(approve=["write_file"])}
     flags = "--slack", "UANN", "--slack", "COPEN"
-    with Served(tmp_path_factory.mktemp("served"), models.model, teams, *flags, **slack.variables) as server:
+    with ServeProcess(tmp_path_factory.mktemp("served"), models.model, teams, *flags, **slack.variables) as server:
         yield server
 
 
@@ -140,7 +140,7 @@ def test_a_restart_repeats_nothing_and_loses_nothing(slack, served, goals):
 
 def test_a_bad_token_is_named_at_the_start(tmp_path, slack, models):
     variables = slack.variables | {"SLACK_APP_TOKEN": "xapp-wrong"}
-    served = Served(tmp_path, models.model, {"t": solo()}, "--slack", "UANN", **variables)
+    served = ServeProcess(tmp_path, models.model, {"t": solo()}, "--slack", "UANN", **variables)
     assert served.spawn().wait(PATIENCE) == 2
     assert served.log.startswith("Slack refused SLACK_APP_TOKEN: invalid_auth.")
 

@@ -3,7 +3,7 @@
 from crew.protocols.errors import CrewError
 
 
-class Unknown(CrewError):
+class NotFound(CrewError):
     """No such run, team or file."""
 
 
@@ -12,4 +12,4 @@ class Forbidden(CrewError):
 
 
 class Busy(CrewError):
-    """Worth asking again later."""
+    """The server is full or shutting down, so the client should retry later."""

@@ -1,4 +1,4 @@
-"""What the TUI cannot do by itself. Only what is used gets loaded, so that it opens quickly."""
+"""The callbacks of the TUI's `Host`. They import lazily, so that the TUI opens quickly."""
 
 import subprocess
 import tempfile
@@ -13,25 +13,27 @@ from crew.protocols.errors import CrewError
 from crew.protocols.events import RunResumed
 from crew.protocols.state import State
 
-_PATIENCE = 5  # seconds for a process to let go of a run that has ended
-_NOTES = 30
+_RELEASE_TIMEOUT = 5  # seconds to wait for an ended run's process to release its lock
+_MAX_NOTES = 30
 
 
 def resume_detached(folder: RunFolder) -> None:
-    """Returns once the run goes on, in a process that outlives this one."""
-    with closing(Follower(folder, after=folder.last_seq())) as follower, tempfile.TemporaryFile() as said:
-        deadline = time.monotonic() + _PATIENCE
+    """Resume a run in a background process that outlives this one, and wait until it has resumed."""
+    with closing(Follower(folder, after=folder.last_seq())) as follower, tempfile.TemporaryFile() as output:
+        deadline = time.monotonic() + _RELEASE_TIMEOUT
         while folder.live and time.monotonic() < deadline:
             time.sleep(0.05)
         command = [*CREW, "resume", "--no-tui", "--", folder.id]
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, start_new_session=True)
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
         while True:
             ended = process.poll() is not None
             if any(isinstance(event, RunResumed) for _, event in follower.read()):
                 return
             if ended:
-                said.seek(0)
-                raise CrewError(said.read(2000).decode(errors="replace").strip() or "The run could not be resumed.")
+                output.seek(0)
+                raise CrewError(output.read(2000).decode(errors="replace").strip() or "The run could not be resumed.")
             time.sleep(0.05)
 
 
@@ -41,12 +43,12 @@ def rate(folder: RunFolder, good: bool, task: str | None, note: str | None) -> L
     return feedback.rate(folder, good, task, note)
 
 
-def recall(state: State, query: str) -> list[tuple[str, str]]:
+def search_memory(state: State, query: str) -> list[tuple[str, str]]:
     from crew.runtime.stores import open_memory
     from crew.teamfile.setup import Setup
 
     with open_memory(Setup.model_validate(state.started.setup), None) as memory:
-        notes = memory.search(query, _NOTES) if query else memory.list(_NOTES)
+        notes = memory.search(query, _MAX_NOTES) if query else memory.list(_MAX_NOTES)
     return [
         (note.text, " · ".join(filter(None, [f"{note.date.astimezone():%Y-%m-%d}", note.source]))) for note in notes
     ]

@@ -1,4 +1,4 @@
-"""An agent waits for a person: to approve a command, or to answer a question."""
+"""Dialogs for answering an agent's question and for approving its command."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -15,11 +15,12 @@ from crew.tui.dialogs import Dialog, buttons
 from crew.tui.pager import Pager
 from crew.tui.painter import fold, literal
 
-# Whatever takes no room, or passes for a space.
+# Characters that have no width, or look like a space.
 _INVISIBLE = r"((?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])"
 
 
 def exact_lines(text: str, width: int) -> Iterator[Text]:
+    """The text with its invisible characters spelled out, so that the user sees exactly what they approve."""
     import regex
 
     for line in text.split("\n"):
@@ -30,7 +31,7 @@ def exact_lines(text: str, width: int) -> Iterator[Text]:
         yield from fold(shown, width)
 
 
-class Answer(Input):
+class LineInput(Input):
     def _on_paste(self, event: Paste) -> None:
         """Textual would keep only the first line."""
         event.text = " ".join(printable(event.text.replace("\r", "\n")).splitlines())
@@ -50,10 +51,10 @@ class Question(Dialog[str]):
         self.asked = asked
 
     def on_mount(self) -> None:
-        self.screen_layout_refresh_signal.subscribe(self, lambda _: self._tell_what_is_hidden())
-        self.watch(self.query_one(Pager), "scroll_y", self._tell_what_is_hidden)
+        self.screen_layout_refresh_signal.subscribe(self, lambda _: self._update_scroll_hint())
+        self.watch(self.query_one(Pager), "scroll_y", self._update_scroll_hint)
 
-    def _tell_what_is_hidden(self) -> None:
+    def _update_scroll_hint(self) -> None:
         pager = self.query_one(Pager)
         below = len(pager.lines) - pager.size.height - pager.scroll_offset.y
         hint = f"↓ {below:,} more lines · " * (below > 0) + "Esc leaves it for later"
@@ -62,7 +63,7 @@ class Question(Dialog[str]):
     def compose(self) -> ComposeResult:
         with self.frame(f"{self.asked.agent} asks"):
             yield Pager(lambda _: [literal(self.asked.text)])
-            yield Answer(placeholder="Your answer", compact=True)
+            yield LineInput(placeholder="Your answer", compact=True)
             yield buttons({"send": "Answer"})
 
     def action_read(self, lines: int) -> None:
@@ -70,29 +71,29 @@ class Question(Dialog[str]):
 
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
         if submitted.value.strip():
-            self.conclude("send")
+            self.submit("send")
 
     def on_button_pressed(self, pressed: Button.Pressed) -> None:
-        self.conclude(pressed.button.id)
+        self.submit(pressed.button.id)
 
-    def conclude(self, button: str | None) -> None:
+    def submit(self, button: str | None) -> None:
         if text := self.query_one(Input).value.strip():
             self.dismiss(text)
 
 
 class Approval(Question):
-    """Only its own button or key approves. Words, even `yes`, are the reason for a refusal."""
+    """Only the Approve button or Ctrl+Y approves. Typed text, even `yes`, is the reason for a refusal."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "approve")]
 
     def compose(self) -> ComposeResult:
         with self.frame(f"{self.asked.agent} needs your approval"):
             yield Pager(lambda width: exact_lines(self.asked.text, width))
-            yield Answer(placeholder="To refuse, give a reason and press Enter", compact=True)
+            yield LineInput(placeholder="To refuse, give a reason and press Enter", compact=True)
             yield buttons({"refuse": "Refuse", "approve": "Approve (Ctrl+Y)"})
 
     def action_approve(self) -> None:
-        self.conclude("approve")
+        self.submit("approve")
 
-    def conclude(self, button: str | None) -> None:
+    def submit(self, button: str | None) -> None:
         self.dismiss("yes" if button == "approve" else f"No. {self.query_one(Input).value}".strip())

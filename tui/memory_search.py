@@ -1,4 +1,4 @@
-"""A search of the team's memory."""
+"""The Memory view: the team's newest notes, and a search of them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +17,7 @@ from crew.tui.pager import Pager
 from crew.tui.painter import literal
 
 
-class Recall(Container):
+class MemorySearch(Container):
     def __init__(self, feed: Feed, host: Host) -> None:
         super().__init__(id="memory")
         self._feed, self._host = feed, host
@@ -38,7 +38,7 @@ class Recall(Container):
     async def _search(self, query: str) -> None:
         self._notes.border_title = "Searching…"
         try:
-            found = await to_thread.run_sync(self._host.recall, self._feed.state, query, abandon_on_cancel=True)
+            found = await to_thread.run_sync(self._host.search_memory, self._feed.state, query, abandon_on_cancel=True)
             nothing = "Nothing was found." if query else "The team has no notes yet."
             lines = list(_lines(found)) or [Text(nothing, "muted")]
         except CrewError as error:

@@ -1,4 +1,4 @@
-"""Amounts, in few characters."""
+"""Compact formats for dollars, counts and durations."""
 
 
 def dollars(usd: float, scale: float | None = None) -> str:

@@ -1,4 +1,4 @@
-"""The agents and the tasks at a glance. Choosing one shows its conversation."""
+"""The sidebar's lists of agents and tasks. Choosing one shows its conversation."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,24 +11,26 @@ from textual.message import Message
 from crew.protocols.spending import Spend
 from crew.protocols.text import one_line
 from crew.protocols.threads import Thread
-from crew.tui.activity import doing
+from crew.tui.activity import activity_label
 from crew.tui.borders import label
 from crew.tui.feed import TEAM, Feed, Scope
-from crew.tui.figures import count, dollars
+from crew.tui.formatting import count, dollars
 from crew.tui.rows import Rows
 from crew.tui.theme import TASK_MARKS, hue_of
 
-_SNUG, _ROOMY = 28, 36  # cells. Below the first, marks stand for words
+_MEDIUM, _WIDE = 28, 36  # widths in cells. A narrower list leaves out some words
 
 
 @dataclass
 class Chosen(Message):
+    """The user selected an agent or a task. `entered` is set by Enter or a double click."""
+
     scope: Scope
     entered: bool = False
 
 
-class Scopes(Rows[Scope]):
-    FOCUS_ON_CLICK = False  # what is typed next is for the one that was clicked
+class ScopeList(Rows[Scope]):
+    FOCUS_ON_CLICK = False  # the input keeps the focus, to write to the one clicked
 
     def __init__(self, feed: Feed) -> None:
         super().__init__()
@@ -42,7 +44,7 @@ class Scopes(Rows[Scope]):
             self.post_message(Chosen(self.current, entered=True))
 
 
-class Agents(Scopes):
+class Agents(ScopeList):
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
         self.current = TEAM
@@ -64,21 +66,21 @@ class Agents(Scopes):
             return Text("◆ Whole team"), self._spend(state.accounts.total)
         mark, word, style = "○", "idle" if item.name in state.agents else "left", "muted"
         if threads := self._threads.get(item.name):
-            telling = min(threads, key=lambda thread: (thread.awaits != "person", thread.activity == "waiting"))
-            mark, word, style = doing(self.feed, telling)
-            word += f" ×{len(threads)}" * (len(threads) > 1 and self.size.width >= _ROOMY)
+            foremost = min(threads, key=lambda thread: (thread.awaits != "person", thread.activity == "waiting"))
+            mark, word, style = activity_label(self.feed, foremost)
+            word += f" ×{len(threads)}" * (len(threads) > 1 and self.size.width >= _WIDE)
         name = Text.assemble((f"{mark} ", style), (one_line(item.name), hue_of(item.name)))
         spend = self._spend(state.accounts.by_agent.get(item.name, Spend()))
-        return name, Text.assemble((word * (self.size.width >= _SNUG), style), spend)
+        return name, Text.assemble((word * (self.size.width >= _MEDIUM), style), spend)
 
     def _spend(self, spend: Spend) -> Text:
-        """In tokens, where the model has no price."""
+        """Dollars, or tokens if the model has no price."""
         total = self.feed.state.accounts.total
         amount = count(spend.tokens) if total.tokens and not total.usd else dollars(spend.usd, total.usd)
-        return Text(f"{amount:>{9 if self.size.width >= _ROOMY else 7}}", "muted")
+        return Text(f"{amount:>{9 if self.size.width >= _WIDE else 7}}", "muted")
 
 
-class Tasks(Scopes):
+class Tasks(ScopeList):
     EMPTY = "No plan yet."
     BINDINGS: ClassVar[list[BindingType]] = [Binding("x,delete", "screen.cancel_task", "Cancel task")]
 
@@ -94,4 +96,4 @@ class Tasks(Scopes):
         awaited = ", ".join(id for id in task.task.needs if tasks[id].status != "done") * (task.status == "pending")
         name = Text.assemble("  " * (len(task.position) - 1), (f"{mark} ", style), one_line(item.name))
         name.append(f" ← {one_line(awaited)}" * bool(awaited), "muted")
-        return name, Text(one_line(task.task.agent, 12) * (self.size.width >= (_ROOMY if awaited else _SNUG)), "muted")
+        return name, Text(one_line(task.task.agent, 12) * (self.size.width >= (_WIDE if awaited else _MEDIUM)), "muted")

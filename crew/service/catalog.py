@@ -1,11 +1,11 @@
-"""What a client may choose: one of the server's teams, less than its budget, and the inputs that are only prose."""
+"""What a client may choose: one of the server's teams, a budget within the team's, and inputs used only in prose."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from crew.protocols.records import Budget
 from crew.protocols.text import one_line, plain_name, suggest
-from crew.service.refusals import Forbidden, Unknown
+from crew.service.errors import Forbidden, NotFound
 from crew.teamfile.setup import Setup
 from crew.teamfile.variables import texts
 
@@ -16,24 +16,26 @@ class Totals(TypedDict, total=False):
     minutes: float
 
 
-class Offer:
+class TeamCatalog:
+    """The teams that the server offers, by name. The first is the default."""
+
     def __init__(self, setups: Iterable[Setup]) -> None:
         self.teams = {setup.name: setup for setup in setups}
 
     def choose(self, team: str | None, inputs: Mapping[str, str], totals: Totals) -> Setup:
         name = plain_name(team) if team else next(iter(self.teams))
         if not (setup := self.teams.get(name)):
-            raise Unknown(f"There is no team '{one_line(name)}'. {suggest(name, self.teams)}")
+            raise NotFound(f"There is no team '{one_line(name)}'. {suggest(name, self.teams)}")
         require_within(totals, setup.budget())
-        allowed = open_inputs(setup)
+        allowed = client_inputs(setup)
         for given in inputs:
             if plain_name(given) not in map(plain_name, allowed):
-                raise Forbidden(f"'{one_line(given)}' is no input that a client may set. {suggest(given, allowed)}")
+                raise Forbidden(f"'{one_line(given)}' is not an input that a client may set. {suggest(given, allowed)}")
         return setup.override(inputs=inputs, **totals)
 
 
-def open_inputs(setup: Setup) -> dict[str, str | None]:
-    """An input that lands in a check or a path would let a client supply one."""
+def client_inputs(setup: Setup) -> dict[str, str | None]:
+    """The inputs that a client may set. One used in a check or a path would let it inject a command or a path."""
     binding = [setup.team.check, *(task.model_dump(exclude={"description"}) for task in setup.team.plan)]
     return {
         name: default
