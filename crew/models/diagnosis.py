@@ -1,4 +1,4 @@
-"""What a server's complaint means, as a typed fault with a way out."""
+"""Classifies a server's error as a `Fault`, which decides whether it is retried, and says how to fix it."""
 
 import contextlib
 import math
@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode, well_formed
-from crew.models.provider import Fatal, Fault, Overflow, Passing, Refused
+from crew.models.provider import Fatal, Fault, Overflow, Refused, Transient
 from crew.protocols.conversation import Request
 from crew.protocols.records import Cost
 from crew.protocols.text import one_line
@@ -37,69 +37,69 @@ _NO_MODEL = re.compile(r"model.not.found|(?:unknown|invalid|not a valid) model|m
 _WAIT = re.compile(r"(?:retry|try again) (?:in|after) (\d+(?:\.\d+)?) ?(ms|s)")
 
 
-class Complaint(Exception):
+class ServerError(Exception):
     """An error as the server gave it: in an HTTP status, or inside a 200."""
 
     def __init__(self, body: Any, status: int = 200, retry_after: float = 0, usage: Cost | None = None) -> None:
         error = body[0] if isinstance(body, list) and body else body
         error = (error.get("error") or error) if isinstance(error, dict) else error
         fields = error if isinstance(error, dict) else {"message": error}
-        said = fields.get("message") or fields.get("detail") or error or ""
+        message = fields.get("message") or fields.get("detail") or error or ""
         code = str(fields.get("code"))
         self.status = int(code) if status == 200 and re.fullmatch(r"[45]\d\d", code) else status
-        self.said: str = well_formed(said) if isinstance(said, str) else encode(said).decode()
-        self.text = f"{self.said[:4000]} {encode(error)[:4000].decode(errors='ignore')}".lower()  # codes included
+        self.message: str = well_formed(message) if isinstance(message, str) else encode(message).decode()
+        self.text = f"{self.message[:4000]} {encode(error)[:4000].decode(errors='ignore')}".lower()  # codes included
         self.retry_after = retry_after
         self.usage = usage
 
 
-def diagnose(complaint: Complaint, endpoint: Endpoint, untried: bool) -> Fault:
-    """`untried` says that nothing has worked yet, so a bad request is the set-up's fault and not the conversation's."""
-    status, text, usage = complaint.status, complaint.text, complaint.usage
-    said = "" if complaint.said.lstrip().startswith("<") else redact(complaint.said, endpoint)
-    detail = ": ".join(filter(None, [f"HTTP {status}" if status != 200 else "", said]))
+def diagnose(error: ServerError, endpoint: Endpoint, untried: bool) -> Fault:
+    """`untried` means that no request has succeeded yet, so a rejected one is blamed on the settings."""
+    status, text, usage = error.status, error.text, error.usage
+    message = "" if error.message.lstrip().startswith("<") else redact(error.message, endpoint)
+    detail = ": ".join(filter(None, [f"HTTP {status}" if status != 200 else "", message]))
 
-    def message(cause: str, way_out: str) -> str:
-        return f"{label(endpoint)} {cause}{f' ({detail})' if detail else ''}. {way_out}"
+    def explain(cause: str, advice: str) -> str:
+        return f"{label(endpoint)} {cause}{f' ({detail})' if detail else ''}. {advice}"
 
     hint = _WAIT.search(text)
-    wait = complaint.retry_after or (float(hint[1]) / (1000 if hint[2] == "ms" else 1) if hint else 0)
+    wait = error.retry_after or (float(hint[1]) / (1000 if hint[2] == "ms" else 1) if hint else 0)
     # Gemini and Azure call a rate limit a quota too, but then say how long to wait.
     if (
         status == 402
         or _QUOTA.search(text)
         or (status in (403, 429) and "quota" in text and not wait and "minute" not in text)
     ):
-        return Fatal(message("has no quota left", "Add credit or raise the quota, then resume."), usage)
+        return Fatal(explain("has no quota left", "Add credit or raise the quota, then resume."), usage)
     if status == 413 or _OVERFLOW.search(text):
         stated = _WINDOW.search(text)
         window = int(stated[1].replace(",", "")) if stated else None
-        return Overflow(message("cannot take so long a prompt", "Set `context_tokens` to its limit."), usage, window)
+        return Overflow(explain("cannot take so long a prompt", "Set `context_tokens` to its limit."), usage, window)
     if status == 429 or "rate_limit" in text:
-        return Passing(message("is rate limited", "Set `rpm` or `tpm` to stay under it."), usage, wait, shared=True)
+        return Transient(explain("is rate limited", "Set `rpm` or `tpm` to stay under it."), usage, wait, shared=True)
     if status < 500 and _FILTER.search(text):
-        return Refused(message("was stopped by a content filter", "Reword the task, or use another model."), usage)
+        return Refused(explain("was stopped by a content filter", "Reword the task, or use another model."), usage)
     if status in (401, 403) or _KEY.search(text):
         variable = endpoint.spec.api_key_env or "OPENAI_API_KEY"
-        way_out = (
+        advice = (
             f"Check the key in {variable}." if endpoint.key else "None was sent: name its variable in `api_key_env`."
         )
-        return Fatal(message("refused the key", way_out), usage)
+        return Fatal(explain("refused the key", advice), usage)
     if _NO_TOOLS.search(text):
-        return Fatal(message("has no tool calling", "Set `tool_calls: json` on the model."), usage)
+        return Fatal(explain("has no tool calling", "Set `tool_calls: json` on the model."), usage)
     if 300 <= status < 400:
-        return Fatal(message("redirects elsewhere", "Set `base_url` to the final address."), usage)
+        return Fatal(explain("redirects elsewhere", "Set `base_url` to the final address."), usage)
     if status in (404, 405, 410) or (status < 500 and _NO_MODEL.search(text)):
-        return Fatal(message("was not found", "Check `name`, `api` and `base_url`, which often ends in /v1."), usage)
+        return Fatal(explain("was not found", "Check `name`, `api` and `base_url`, which often ends in /v1."), usage)
     if status in (200, 408, 409, 423, 424, 425, 498, 499) or status >= 500 or "tool_use_failed" in text:
-        return Passing(message("failed", "Try again later, or set a `fallback`."), usage, wait)
+        return Transient(explain("failed", "Try again later, or set a `fallback`."), usage, wait)
     if untried or status == 407 or re.search(r"max_(?:completion_|output_)?tokens|unsupported.(?:param|value)", text):
-        return Fatal(message("refused the request", "Check its `params`, `max_output_tokens` and `api`."), usage)
-    return Refused(message("refused this conversation", "Try the task again, or on another model."), usage)
+        return Fatal(explain("refused the request", "Check its `params`, `max_output_tokens` and `api`."), usage)
+    return Refused(explain("refused this conversation", "Try the task again, or on another model."), usage)
 
 
 def truncation(request: Request, size: int, usage: Cost, endpoint: Endpoint) -> Fault | None:
-    """The fault of a server that counted fewer tokens than the prompt can have had, as Ollama does when it cuts one."""
+    """Detect a server that silently cut the prompt, as Ollama does: it reports too few input tokens."""
     counted = usage.input_tokens
     if not 1024 <= counted <= 33_000 or size < counted * 6:
         return None
@@ -133,7 +133,7 @@ def label(endpoint: Endpoint) -> str:
 
 
 def redact(text: str, endpoint: Endpoint) -> str:
-    """Someone else's words on one short line, without our secrets."""
+    """Shorten a server's message to one line, and mask the endpoint's secrets in it."""
     url = urlsplit(endpoint.spec.base_url)
     in_url = [url.password or url.username or "", *(pair.partition("=")[2] for pair in url.query.split("&"))]
     for secret in (endpoint.key, *in_url, *map(unquote, in_url)):

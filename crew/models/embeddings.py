@@ -1,4 +1,4 @@
-"""An embeddings endpoint as the memory's embedder."""
+"""Embeds the memory's notes through an embeddings API."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,7 +17,7 @@ from crew.protocols.spending import Reservation
 if TYPE_CHECKING:
     from crew.memory.notes.embedder import Vectors
 
-_REST_SECONDS = 60  # after a failure, searches go by keyword for this long
+_RETRY_SECONDS = 60  # after a failure, searches go by keyword for this long
 
 
 class EndpointEmbedder:
@@ -33,7 +33,7 @@ class EndpointEmbedder:
         import numpy as np
         import openai
 
-        if self._failure and time.monotonic() < self._failed_at + _REST_SECONDS:
+        if self._failure and time.monotonic() < self._failed_at + _RETRY_SECONDS:
             raise EmbedderUnavailable(self._failure)
         spec, reservation.cost = self._endpoint.spec, None
         try:
@@ -59,7 +59,7 @@ class EndpointEmbedder:
 
 
 class ChargedEmbedder(EndpointEmbedder):
-    """For a run, whose memory calls it from a worker thread."""
+    """Charges each call to a run's budget. Call it from a worker thread."""
 
     def __init__(self, endpoint: Endpoint, ledger: Ledger, flush: Callable[[], Awaitable[None]]) -> None:
         super().__init__(endpoint)

@@ -1,4 +1,4 @@
-"""A model entry with nothing left to look up."""
+"""A model entry with its address, key, limits and price resolved."""
 
 from dataclasses import dataclass, field
 from typing import Protocol

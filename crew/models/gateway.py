@@ -1,4 +1,4 @@
-"""The way to every model: one rate limit, one ledger and one retry policy for the team."""
+"""Every model call of a run goes through here, for rate limits, budget reservations, retries and fallbacks."""
 
 import random
 import time
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from crew.models.endpoint import Endpoint
 from crew.models.ledger import Ledger
 from crew.models.pacing import Pacer
-from crew.models.provider import Adapted, Fatal, Fault, Listener, Passing, Prepared
+from crew.models.provider import Adapted, Fatal, Fault, Listener, Prepared, Transient
 from crew.models.resolve import connect
 from crew.protocols.conversation import Completion
 from crew.protocols.errors import Halt
@@ -23,7 +23,7 @@ _FALLBACK_SECONDS = 300  # how long a fallback serves before the first choice is
 
 
 class Model:
-    """An entry, and what the run has learnt about it."""
+    """One model entry during a run: its provider, its rate limiter and its current limits."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -43,7 +43,7 @@ class Model:
             self.window, self.output_limit = window, min(self.output_limit, window // 4)
 
     def allow_longer_replies(self) -> None:
-        """A limit that the user set stands."""
+        """Double the output limit, up to a cap, unless the user set it."""
         if self.endpoint.spec.max_output_tokens is None:
             self.output_limit = max(self.output_limit, min(self.output_limit * 2, 16_384, self.window // 4))
 
@@ -63,6 +63,8 @@ class PricedRequest:
 
 
 class Caller(Protocol):
+    """What the gateway needs from the conversation that makes a call."""
+
     @property
     def waiter(self) -> str: ...
 
@@ -70,10 +72,10 @@ class Caller(Protocol):
     def thread_id(self) -> str: ...
 
     async def compose(self, model: Model) -> PricedRequest:
-        """Called before each try, so that each holds the latest messages."""
+        """Build the request. Called before each try, so that it has the latest messages."""
 
     def outdated(self) -> bool:
-        """Whether something has come that belongs in the request that was just composed."""
+        """Whether a message has arrived since the request was built."""
 
     def listener(self) -> Listener: ...
 
@@ -94,11 +96,12 @@ class Gateway:
             await model.provider.aclose()
 
     def serving(self, entry: str) -> Model:
+        """The entry's model, or its fallback while it is down."""
         model = self.models[entry]
         return self.serving(model.endpoint.spec.fallback) if model.down_until > time.monotonic() else model
 
     async def complete(self, entry: str, caller: Caller) -> tuple[Model, Completion]:
-        """Raises `Halt` for what waiting cannot mend, and `Overflow` or `Refused` for the caller to deal with."""
+        """Call the model, with retries. Raises `Halt` if they cannot help, or else `Overflow` or `Refused`."""
         model, failures, deadline = self.serving(entry), 0, 0.0
         while True:
             if model is not (serving := self.serving(entry)):
@@ -109,15 +112,15 @@ class Gateway:
                 continue
             except Fatal as fault:
                 raise Halt(str(fault)) from fault
-            except Passing as fault:
+            except Transient as fault:
                 if not failures:
                     deadline = time.monotonic() + model.endpoint.spec.retry_seconds
                 failures += 1
                 await self._back_off(model, fault, failures, deadline - time.monotonic())
 
-    async def _back_off(self, model: Model, fault: Passing, failures: int, patience: float) -> None:
+    async def _back_off(self, model: Model, fault: Transient, failures: int, seconds_left: float) -> None:
         name, fallback = model.endpoint.spec.name, model.endpoint.spec.fallback
-        if patience <= fault.retry_after:
+        if seconds_left <= fault.retry_after:
             if not fallback:
                 raise Halt(f"{name} is not answering: {fault} Resume when it is back, or set `fallback`.") from fault
             model.down_until = time.monotonic() + _FALLBACK_SECONDS
@@ -125,16 +128,16 @@ class Gateway:
             return
         backoff = min(0.25 * 2 ** min(failures, 10), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
         if fault.shared:
-            model.pacer.pause(fault.retry_after or min(backoff, patience))
-        await anyio.sleep(min(fault.retry_after + backoff, patience))
+            model.pacer.pause(fault.retry_after or min(backoff, seconds_left))
+        await anyio.sleep(min(fault.retry_after + backoff, seconds_left))
 
     async def _try(self, model: Model, caller: Caller) -> Completion:
-        order = await caller.compose(model)
-        estimate = order.prepared.size // 4 + order.worst.output_tokens
+        priced = await caller.compose(model)
+        estimate = priced.prepared.size // 4 + priced.worst.output_tokens
         await model.pacer.admit(estimate)
         while True:
             async with self.ledger.reserve(
-                caller.waiter, caller.thread_id, model.endpoint.entry, order.worst
+                caller.waiter, caller.thread_id, model.endpoint.entry, priced.worst
             ) as reservation:
                 if reservation.waited:  # or calls that the budget held back would go out in a burst
                     await model.pacer.admit(estimate)
@@ -142,11 +145,11 @@ class Gateway:
                 if not caller.outdated():
                     reservation.cost = None
                     try:
-                        completion = await order.prepared.send(caller.listener())
+                        completion = await priced.prepared.send(caller.listener())
                     except Fault as fault:
                         reservation.cost, reservation.error = model.priced(fault.usage), str(fault)
                         raise
                     reservation.cost = model.priced(completion.usage)
-                    model.pacer.correct(estimate, (reservation.cost or order.worst).tokens)
+                    model.pacer.correct(estimate, (reservation.cost or priced.worst).tokens)
                     return completion
-            order = await caller.compose(model)
+            priced = await caller.compose(model)

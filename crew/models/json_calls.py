@@ -1,11 +1,11 @@
-"""Commands for a model without tool calling: a translation to and from plain text."""
+"""For a model without tool calling: translates commands and their results to and from plain text."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
 from crew.models.loose_json import encode, read_at
-from crew.models.near_misses import broken_call, call_from, calls_in_prose, make_call
+from crew.models.near_misses import broken_call, calls_in, calls_in_prose, make_call
 from crew.protocols.conversation import Completion, Request, Tool, ToolResult, Turn
 from crew.protocols.events import Replied
 from crew.protocols.records import Call
@@ -26,10 +26,10 @@ def to_plain(request: Request) -> Request:
             turn = f"Result of {names[turn.call]}:\n{turn.text}" if turn.call in names else turn.text
         elif isinstance(turn, Replied) and turn.calls:
             names.update((call.id, call.name) for call in turn.calls)
-            lines = [_written(call, "" if index else turn.text) for index, call in enumerate(turn.calls)]
+            lines = [_as_json(call, "" if index else turn.text) for index, call in enumerate(turn.calls)]
             turn = Replied(text="\n".join(lines), reasoning=turn.reasoning, extra=turn.extra, model=turn.model)
         turns.append(turn)
-    system = f"{request.system}\n\n{_manual(request.tools)}" if request.tools else request.system
+    system = f"{request.system}\n\n{_command_list(request.tools)}" if request.tools else request.system
     return replace(request, system=system, turns=turns, tools=(), memo={})  # its turns are new each time
 
 
@@ -63,7 +63,7 @@ def _is_attempt(text: str, tools: tuple[Tool, ...]) -> bool:
     )
 
 
-def _manual(tools: tuple[Tool, ...]) -> str:
+def _command_list(tools: tuple[Tool, ...]) -> str:
     listing = "\n".join(
         f"- {tool.name}: {tool.description}\n  args: {encode(tool.parameters).decode()}" for tool in tools
     )
@@ -73,7 +73,7 @@ def _manual(tools: tuple[Tool, ...]) -> str:
     )
 
 
-def _written(call: Call, thoughts: str) -> str:
+def _as_json(call: Call, thoughts: str) -> str:
     return encode({"thoughts": {"text": thoughts}, "command": {"name": call.name, "args": call.args}}).decode()
 
 
@@ -85,7 +85,7 @@ def _commands(reply: dict[str, Any]) -> list[Call]:
         return [make_call(command, beside)]
     if isinstance(command, dict) and beside is not None:
         command = {"args": beside} | command
-    return [call for item in (command if isinstance(command, list) else [command]) if (call := call_from(item))]
+    return calls_in(command)
 
 
 def _words(thoughts: Any) -> str:

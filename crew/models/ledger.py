@@ -1,4 +1,4 @@
-"""The budget as a ceiling: every paid call reserves its worst case first."""
+"""Enforces the budget: every paid call first reserves the most that it can cost."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -43,7 +43,7 @@ class Ledger:
                 self._note(CallEnded(reservation.call, reservation.cost, reservation.error, thread=thread))
 
     def shortfall(self) -> str:
-        """Why the calls that wait do not fit."""
+        """The message for a run whose waiting calls do not fit the budget."""
         spent, budget, wanted = self._state.accounts.total, self._state.budget, self._refused
         if spent.usd + wanted.usd > budget.usd:
             flag, amounts = "--usd", f"${spent.usd:.4f} of ${budget.usd:g} is spent"

@@ -1,4 +1,4 @@
-"""JSON as servers and models really write it. Only punctuation is mended: a value is never completed or guessed."""
+"""Reads the faulty JSON of servers and models. Only punctuation is fixed: no value is completed or guessed."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _TOKEN = re.compile(
     r"""(?:\s|//[^\n]*)*+("(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[\w.+-]+|[{}\[\]:,]|```|</|\Z)""", re.DOTALL
 )
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])|(\\\'|\\|")')
-_MENDED_ESCAPES = {"\\'": "'", "\\": "\\\\", '"': '\\"'}
+_FIXED_ESCAPES = {"\\'": "'", "\\": "\\\\", '"': '\\"'}
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
 
@@ -24,7 +24,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    """Valid JSON, but for its Unicode: a stream may split a surrogate pair. Raises ValueError."""
+    """Parse JSON, allowing broken Unicode, as a stream may split a surrogate pair. Raises ValueError."""
     try:
         return msgspec.json.decode(data)
     except ValueError:
@@ -66,6 +66,6 @@ def read_at(text: str, start: int) -> tuple[Any, int]:
         elif token == ":" and tokens and tokens[-1].isidentifier():
             tokens[-1] = f'"{tokens[-1]}"'
         elif token[0] in "\"'":
-            token = '"' + _ESCAPE.sub(lambda found: _MENDED_ESCAPES.get(found[1], found[0]), token[1:-1]) + '"'
+            token = '"' + _ESCAPE.sub(lambda found: _FIXED_ESCAPES.get(found[1], found[0]), token[1:-1]) + '"'
         tokens.append(_PYTHON_WORDS.get(token, token))
     return well_formed(json.loads(" ".join(tokens), strict=False)), start

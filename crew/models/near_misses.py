@@ -1,4 +1,4 @@
-"""What a model meant, where that is clear."""
+"""Recovers tool calls that a model wrote in nearly the right form, or left in its text."""
 
 import contextlib
 import re
@@ -20,7 +20,7 @@ UNNAMED = "unnamed"
 _NAME_NOISE = re.compile(r"^(?:functions?|tools?|default_api)[.:/]|(?:<\||:\d+$|\(\)$).*", re.DOTALL)
 _NAME_FIELD = re.compile(r"""name["']?\s*:\s*["']([^"']{1,80})["']""")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "input")
-_MARK = re.compile(r"(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)(?:(?=\s*[{\[<\n])|\s*\Z)|(?=<function=)")
+_CALL_MARKER = re.compile(r"(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)(?:(?=\s*[{\[<\n])|\s*\Z)|(?=<function=)")
 _BARE = re.compile(
     r"""(?:```\w*\s*)?(?P<json>(?:\[\s*)?\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?["']?(?:name|function|arguments)\b)"""
 )
@@ -30,7 +30,7 @@ _THINK_END = re.compile(r"^</think>", re.MULTILINE)
 
 
 def understand(raw: Completion, request: Request) -> Completion:
-    """A reply with its thinking set apart, its calls found, and their ids unique in the conversation."""
+    """Normalise a reply: separate its reasoning, find calls in its text, and make their ids unique."""
     text, thought = split_thinking(well_formed(raw.text))
     calls = () if raw.cut_off else raw.calls
     if request.tools and not calls and not raw.cut_off:
@@ -53,7 +53,7 @@ def split_thinking(text: str) -> tuple[str, str]:
 
 
 def make_call(name: Any, arguments: Any, id: str = "", extra: dict[str, Any] | None = None) -> Call:
-    """A call that any server will take back, whatever the model wrote."""
+    """Make a call whose id, name and arguments any server will accept in later requests."""
     args, problem = _read_arguments(arguments)
     return Call(well_formed(id) or _new_id(), valid_name(name), args, problem, well_formed(extra or {}))
 
@@ -80,8 +80,8 @@ def call_from(value: Any) -> Call | None:
 
 
 def calls_in_prose(text: str, tools: tuple[Tool, ...]) -> tuple[str, tuple[Call, ...]]:
-    """The words of a reply, and the calls that its server left among them."""
-    words, *marked = _MARK.split(text)
+    """Split a reply into its text and the calls that the server left in that text."""
+    words, *marked = _CALL_MARKER.split(text)
     if marked:
         attempts = [attempt for attempt in marked if attempt.strip()] or [""]
         return words.strip(), tuple(call for attempt in attempts for call in _marked_calls(attempt, tools))
@@ -92,7 +92,7 @@ def _marked_calls(attempt: str, tools: tuple[Tool, ...]) -> list[Call]:
     if xml := _XML_CALL.match(attempt):
         return [_xml_call(valid_name(xml[1]), xml[2], tools)]
     with contextlib.suppress(ValueError):
-        if calls := _calls_in(read_at(attempt, 0)[0]):
+        if calls := calls_in(read_at(attempt, 0)[0]):
             return calls
     return [broken_call(attempt, "The call could not be read. Make it again, with whole JSON arguments.")]
 
@@ -105,12 +105,10 @@ def _bare_calls(text: str, offered: set[str]) -> tuple[str, tuple[Call, ...]]:
         try:
             value, after = read_at(text, match.start("json"))
         except ValueError:
-            found, after = (
-                [broken_call(text[match.start() :], "The call was not valid JSON. Make it again.")],
-                len(text),
-            )
+            found = [broken_call(text[match.start() :], "The call was not valid JSON. Make it again.")]
+            after = len(text)
         else:
-            found = _calls_in(value)
+            found = calls_in(value)
         if not found or any(call.name not in offered for call in found):
             return text, ()
         first, end = first if calls else match.start(), after
@@ -119,7 +117,7 @@ def _bare_calls(text: str, offered: set[str]) -> tuple[str, tuple[Call, ...]]:
     return (before or rest, tuple(calls)) if calls and not (before and rest) else (text, ())
 
 
-def _calls_in(value: Any) -> list[Call]:
+def calls_in(value: Any) -> list[Call]:
     return [call for item in (value if isinstance(value, list) else [value]) if (call := call_from(item))]
 
 

@@ -6,7 +6,7 @@ from anyio import Lock, sleep
 
 
 class _Rate:
-    """Spreads units evenly over time, with a second's worth at once at most."""
+    """Spreads units evenly over time, allowing a burst of one second's worth."""
 
     def __init__(self, per_minute: float) -> None:
         self._seconds_each = 60 / per_minute
@@ -20,6 +20,8 @@ class _Rate:
 
 
 class Pacer:
+    """Delays requests to keep within `rpm` and `tpm`, and pauses them all after a rate-limit error."""
+
     def __init__(self, rpm: float | None, tpm: float | None) -> None:
         self._requests = _Rate(rpm) if rpm else None
         self._tokens = _Rate(tpm) if tpm else None
@@ -38,6 +40,6 @@ class Pacer:
                 rate.take(units)
 
     def correct(self, estimated: int, used: int) -> None:
-        """Providers count a request at no less than their own estimate, so only an underestimate is made good."""
+        """Count tokens used beyond the estimate. None are given back, as providers count their own estimate."""
         if self._tokens and used > estimated:
             self._tokens.take(used - estimated)

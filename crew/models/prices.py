@@ -36,8 +36,8 @@ class Rates:
         return (prompt + written * self.cache_write + usage.output_tokens * self.output) / 1e6 + self.per_call
 
     def ceiling(self, input_tokens: int, output_tokens: int) -> float:
-        dearest = max(self.input, self.cache_read, self.cache_write)
-        return (input_tokens * dearest + output_tokens * self.output) / 1e6 + self.per_call
+        highest = max(self.input, self.cache_read, self.cache_write)
+        return (input_tokens * highest + output_tokens * self.output) / 1e6 + self.per_call
 
 
 FREE = Rates(0, 0, 0, 0)
@@ -73,7 +73,7 @@ class ListPrice:
 
 
 def look_up(name: str, base_url: str) -> "ModelInfo | None":
-    """The model as this server lists it, or else as its maker does."""
+    """Find the model in the price list, under this server or else under its maker."""
     from genai_prices.data_snapshot import get_snapshot
 
     for url in (base_url, None):

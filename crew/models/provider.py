@@ -1,4 +1,4 @@
-"""What every kind of model offers, and the ways in which a call fails."""
+"""The interface of a model provider, and the ways in which a call can fail."""
 
 from collections.abc import Callable
 from typing import Literal, Protocol
@@ -11,15 +11,15 @@ Listener = Callable[[Literal["text", "reasoning", "status"], str], None]
 
 
 class Fault(Exception):
-    """A failed call. Its message is for a person, and gives the cause and the way out."""
+    """A failed call. Its message is for a person, and gives the cause and the fix."""
 
     def __init__(self, message: str, usage: Cost | None) -> None:
         super().__init__(message)
         self.usage = usage  # Cost() if it was free, as an HTTP error is; None if unknown
 
 
-class Passing(Fault):
-    """Waiting may mend it."""
+class Transient(Fault):
+    """A failure that may pass, so the call is retried after a wait."""
 
     def __init__(self, message: str, usage: Cost | None, retry_after: float = 0, shared: bool = False) -> None:
         super().__init__(message, usage)
@@ -28,7 +28,7 @@ class Passing(Fault):
 
 
 class Adapted(Fault):
-    """The provider has learnt what this server wants, so the request is worth making again at once."""
+    """The provider has learnt a quirk of this server, so the call is retried at once in the new form."""
 
 
 class Overflow(Fault):
@@ -55,7 +55,7 @@ class Prepared(Protocol):
         """Its length in bytes, which no tokenizer's count exceeds."""
 
     async def send(self, listener: Listener) -> Completion:
-        """One try, which cancelling aborts. Raises a `Fault`."""
+        """Make one attempt, which cancellation aborts. Raises a `Fault`."""
 
 
 class Provider(Protocol):

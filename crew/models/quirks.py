@@ -1,4 +1,4 @@
-"""What a server demands beyond the protocol, learnt from its refusals."""
+"""A server's departures from its API, learnt from the errors that it returns."""
 
 import re
 from collections.abc import Collection
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from crew.protocols.conversation import Request
 from crew.protocols.events import Replied
 
-# A request does without these. The output limit is never among them.
+# Fields that may be dropped if a server refuses them. The output limit never may.
 _OPTIONAL = ("stream_options", "include", "temperature", "top_p", "presence_penalty", "frequency_penalty")
 _REFUSAL = re.compile(
     r"unsupported|not support|unrecognized|unknown (?:name|field|param|arg)|extra.(?:inputs|forbidden|fields)"
     r"|not (?:permitted|allowed)|unexpected (?:keyword|field)|deprecated"
 )
-_HABITS = {
+_FLAGS = {
     "bridge": re.compile(
         r"role .?user.? after role .?tool|user.{1,30}(?:after|follow).{1,20}tool.{1,3}(?:role|message)"
     ),
@@ -30,22 +30,22 @@ _HABITS = {
 
 @dataclass(frozen=True, slots=True)
 class Quirks:
-    """These only ever grow, so a request is adapted a bounded number of times, in whatever order calls fail."""
+    """The known quirks of one server. They only grow, which bounds how often a request is adapted."""
 
-    habits: frozenset[str] = frozenset()  # keys of _HABITS, or "other_limit" for the output limit's second name
+    flags: frozenset[str] = frozenset()  # keys of _FLAGS, or "other_limit" for the output limit's second name
     dropped: frozenset[str] = frozenset()  # fields that the server refuses
 
     def __or__(self, other: "Quirks") -> "Quirks":
-        return Quirks(self.habits | other.habits, self.dropped | other.dropped)
+        return Quirks(self.flags | other.flags, self.dropped | other.dropped)
 
 
-def learn_from(complaint: str, request: Request, sent: Collection[str]) -> Quirks:
-    """What a refusal teaches. `sent` are the names at the top of the refused body."""
-    complaint = complaint.lower()
-    habits = {habit for habit, sign in _HABITS.items() if sign.search(complaint)}
-    if habits or not _REFUSAL.search(complaint):
-        return Quirks(frozenset(habits))
-    named = set(re.findall(r"\w+", complaint))
+def learn_from(message: str, request: Request, sent: Collection[str]) -> Quirks:
+    """The quirks that an error message reveals. `sent` are the top-level fields of the refused request."""
+    message = message.lower()
+    flags = {flag for flag, pattern in _FLAGS.items() if pattern.search(message)}
+    if flags or not _REFUSAL.search(message):
+        return Quirks(frozenset(flags))
+    named = set(re.findall(r"\w+", message))
     optional = {name for name in sent if name in _OPTIONAL}
     for turn in request.turns:
         if isinstance(turn, Replied):
@@ -53,6 +53,6 @@ def learn_from(complaint: str, request: Request, sent: Collection[str]) -> Quirk
             optional.add(turn.extra.get("reasoning_field", ""))
     if dropped := frozenset(name for name in optional if name.lower() in named):
         return Quirks(dropped=dropped)
-    # Last, and only on a complaint about the name in use: a server may ignore the other one, and the limit with it.
+    # Last, and only on an error about the name in use: a server may ignore the other one, and the limit with it.
     limit_refused = named.intersection(sent, ("max_tokens", "max_completion_tokens"))
     return Quirks(frozenset({"other_limit"})) if limit_refused else Quirks()

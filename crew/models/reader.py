@@ -1,9 +1,9 @@
-"""What the readers of both APIs share."""
+"""The base class for reading an HTTP API's replies, and the parsing of token counts."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
-from crew.models.diagnosis import Complaint
+from crew.models.diagnosis import ServerError
 from crew.models.loose_json import well_formed
 from crew.models.prices import CachingCost
 from crew.models.provider import Listener
@@ -11,8 +11,8 @@ from crew.protocols.conversation import Completion
 from crew.protocols.records import Cost
 
 
-class Reader(ABC):
-    """Gathers one answer from its events."""
+class ReplyReader(ABC):
+    """Assembles one reply from its events."""
 
     def __init__(self, listener: Listener) -> None:
         self.usage: Cost | None = None
@@ -21,33 +21,35 @@ class Reader(ABC):
         self._begun = self._thinking = False
 
     @abstractmethod
-    def take(self, event: Any) -> None: ...
+    def feed(self, event: Any) -> None:
+        """Read one streamed event, or the whole body of a reply that was not streamed."""
 
     @abstractmethod
     def completion(self) -> Completion:
-        """The answer as the server gave it. Raises a `Complaint`."""
+        """The answer as the server gave it. Raises a `ServerError`."""
 
-    def tell(self, piece: str, reasoning: bool = False) -> None:
+    def emit(self, piece: str, reasoning: bool = False) -> None:
+        """Pass a streamed piece to the listener. A leading <think> block counts as reasoning."""
         if not self._begun and piece.lstrip().startswith("<think>"):
             self._thinking, piece = True, piece.lstrip().removeprefix("<think>")
         self._begun = True
         if self._thinking and "</think>" in piece:
             thought, _, piece = piece.partition("</think>")
-            self.tell(thought)
+            self.emit(thought)
             self._thinking = False
         if piece:
             self._listener("reasoning" if reasoning or self._thinking else "text", well_formed(piece))
 
-    def complaint(self, error: Any) -> Complaint:
-        """An error inside a 200 is free only if the model had not begun."""
-        return Complaint(error, usage=self.usage or (None if self._begun else Cost()))
+    def error_in_reply(self, error: Any) -> ServerError:
+        """An error inside an HTTP 200. The call counts as free only if the model had not begun."""
+        return ServerError(error, usage=self.usage or (None if self._begun else Cost()))
 
-    def refusal(self, words: str = "") -> Complaint:
-        return Complaint({"code": "content_filter", "message": words or "content_filter"}, usage=self.usage)
+    def refusal(self, words: str = "") -> ServerError:
+        return ServerError({"code": "content_filter", "message": words or "content_filter"}, usage=self.usage)
 
 
 def read_usage(usage: Any) -> Cost | None:
-    """Either API's counts. None unless the prompt was counted, as no call is free."""
+    """Read token counts under any API's names. None if the prompt was not counted, as no call is free."""
 
     def count(source: Any, *names: str) -> int:
         values = [source.get(name) for name in names] if isinstance(source, dict) else []

@@ -1,4 +1,4 @@
-"""From a model entry and the environment to a provider."""
+"""Fills in a model entry from the environment and the price list, and connects to its provider."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ from crew.models.loose_json import encode
 from crew.models.prices import FREE, ListPrice, Rates, look_up
 from crew.models.provider import Provider
 from crew.protocols.errors import CrewError
-from crew.teamfile.schema import LOCAL, ModelSpec
+from crew.teamfile.providers import LOCAL, PROVIDERS, default_api, http_apis, local_provider
+from crew.teamfile.schema import ModelSpec
 
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_MODEL = "gpt-6.1-terra"
@@ -33,7 +34,7 @@ def resolve(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
     try:
         _check_params(spec)
         spec = spec.model_copy(update={"name": _name(spec, environ)})
-        if spec.name.startswith(LOCAL):
+        if local_provider(spec.name):
             return _sized(entry, spec, FREE, spec.context_tokens or 8192, 1024)
         return _remote(entry, spec, environ)
     except CrewError as error:
@@ -41,19 +42,16 @@ def resolve(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
 
 
 def connect(endpoint: Endpoint) -> Provider:
-    if endpoint.spec.name.startswith(LOCAL):
-        from crew.models import embedded
-
-        return embedded.connect(endpoint)
-    from crew.models.remote import Remote
-
-    return Remote(endpoint)
+    """Make the provider for a resolved model entry."""
+    entry = local_provider(endpoint.spec.name) or PROVIDERS[str(endpoint.spec.api)]
+    provider: Provider = entry.load().connect(endpoint)
+    return provider
 
 
 def _remote(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint:
     url = _url(_tidy(spec.base_url) or _tidy(environ.get("OPENAI_BASE_URL", "")) or OPENAI_URL)
     key = _key(spec, url, environ)
-    spec = spec.model_copy(update={"base_url": url, "api": spec.api or ("responses" if is_openai(url) else "chat")})
+    spec = spec.model_copy(update={"base_url": url, "api": spec.api or default_api(url)})
     listed = None if spec.price and spec.context_tokens else look_up(spec.name, url)
     pricing: Pricing | None = None
     if price := spec.price:
@@ -99,7 +97,9 @@ def _url(given: str) -> str:
         # The address is not quoted, as it may hold a password.
         raise CrewError(f"`base_url` (or OPENAI_BASE_URL) is not an HTTP address. Write it like {OPENAI_URL}.")
     scheme = parts.scheme or ("http" if port != 443 and _PRIVATE_HOST.fullmatch(host) else "https")
-    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+    path = parts.path.rstrip("/")
+    for api in http_apis().values():
+        path = path.removesuffix(f"/{api.path}")
     if not path and host == "api.openai.com":
         path = "/v1"
     return parts._replace(scheme=scheme, path=path, fragment="").geturl()

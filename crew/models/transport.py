@@ -1,4 +1,4 @@
-"""One POST, and its answer as JSON events, whether streamed or not."""
+"""Sends a POST, and reads the response as JSON events, whether it is streamed or not."""
 
 import base64
 import errno
@@ -12,41 +12,41 @@ import aiohttp
 import anyio
 from yarl import URL
 
-from crew.models.diagnosis import Complaint, label, redact, retry_after
+from crew.models.diagnosis import ServerError, label, redact, retry_after
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import decode
-from crew.models.provider import Fatal, Fault, Passing
+from crew.models.provider import Fatal, Fault, Transient
 from crew.protocols.records import Cost
 
 MAX_ANSWER_BYTES = 128 * 2**20
 
-Take = Callable[[Any], None]
+OnEvent = Callable[[Any], None]
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, path: str, socket: Path | None = None) -> None:
+    def __init__(self, endpoint: Endpoint, path: str, headers: dict[str, str], socket: Path | None = None) -> None:
         base = URL(endpoint.spec.base_url)
         self._endpoint, self._socket = endpoint, socket
         self._url = (base.with_user(None) / path).with_query(base.query)
         self._proxy = _proxy_for(self._url)
-        self._headers = {"Content-Type": "application/json", "User-Agent": "crew-teams"}
-        if endpoint.key:
-            self._headers["Authorization"] = f"Bearer {endpoint.key}"
-        elif base.user or base.password:
+        self._headers = {"Content-Type": "application/json", "User-Agent": "crew-teams"} | headers
+        if not endpoint.key and (base.user or base.password):
             login = f"{base.user or ''}:{base.password or ''}"
             self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(self, body: bytes, headers: dict[str, str], take: Take) -> bool:
-        """Hand over each event. True if the answer came to a proper end. Raises a `Complaint` or a `Fault`."""
+    async def post(self, body: bytes, headers: dict[str, str], on_event: OnEvent) -> bool:
+        """Pass each event to `on_event`. True if the response ended properly. Raises `ServerError` or `Fault`."""
         session = self._session or self._open()
         try:
             async with session.post(
                 self._url, data=body, headers=self._headers | headers, proxy=self._proxy, allow_redirects=False
             ) as response:
                 if response.status >= 300:
-                    raise Complaint(await _error_body(response), response.status, retry_after(response.headers), Cost())
-                return await _read(response.content, take)
+                    raise ServerError(
+                        await _error_body(response), response.status, retry_after(response.headers), Cost()
+                    )
+                return await _read(response.content, on_event)
         except (aiohttp.ClientError, OSError) as error:
             raise self._fault(error) from None
 
@@ -67,27 +67,24 @@ class Transport:
     def _fault(self, error: Exception) -> Fault:
         who, why = label(self._endpoint), redact(str(getattr(error, "os_error", error)), self._endpoint)
         if isinstance(error, aiohttp.ClientSSLError):
-            way_out = "Check the scheme of `base_url`, or name a private authority's certificate in SSL_CERT_FILE."
-            return Fatal(f"{who} failed the TLS handshake ({redact(str(error), self._endpoint)}). {way_out}", Cost())
+            advice = "Check the scheme of `base_url`, or name a private authority's certificate in SSL_CERT_FILE."
+            return Fatal(f"{who} failed the TLS handshake ({redact(str(error), self._endpoint)}). {advice}", Cost())
         if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
             return Fatal(f"{who} has an unusable address. Check `base_url` and the proxy variables.", Cost())
+        unreachable = f"{who} cannot be reached"
         if isinstance(error, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
-            return Passing(
-                f"{who} cannot be reached through the proxy ({why}). Check HTTPS_PROXY and NO_PROXY.", Cost()
-            )
+            return Transient(f"{unreachable} through the proxy ({why}). Check HTTPS_PROXY and NO_PROXY.", Cost())
         if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
-            return Passing(f"{who} cannot be reached: too many open files. Raise `ulimit -n`.", Cost())
+            return Transient(f"{unreachable}: too many open files. Raise `ulimit -n`.", Cost())
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-            return Passing(
-                f"{who} cannot be reached ({why}). Check `base_url`, and that the server is running.", Cost()
-            )
+            return Transient(f"{unreachable} ({why}). Check `base_url`, and that the server is running.", Cost())
         if isinstance(error, TimeoutError):
             seconds = self._endpoint.spec.timeout_seconds
-            return Passing(f"{who} timed out after {seconds:g} s. If it is just slow, raise `timeout_seconds`.", None)
-        return Passing(f"{who} hung up ({why}). Check the server and the network.", None)
+            return Transient(f"{who} timed out after {seconds:g} s. If it is just slow, raise `timeout_seconds`.", None)
+        return Transient(f"{who} hung up ({why}). Check the server and the network.", None)
 
 
-async def _read(content: aiohttp.StreamReader, take: Take) -> bool:
+async def _read(content: aiohttp.StreamReader, on_event: OnEvent) -> bool:
     """Servers mislabel their answers, so one is a stream if it has `data:` lines."""
     other: list[bytes] = []
     unfinished: list[bytes] = []
@@ -109,13 +106,13 @@ async def _read(content: aiohttp.StreamReader, take: Take) -> bool:
                     await _drain(content)
                     return True
                 if data:
-                    take(decode(data))
+                    on_event(decode(data))
             elif line.startswith(b"error:"):  # llama.cpp
-                take({"error": decode(line[6:])})
+                on_event({"error": decode(line[6:])})
             elif not streamed and not line.startswith(b":"):
                 other.append(line)
     if not streamed:
-        take(decode(b"\n".join(other)))
+        on_event(decode(b"\n".join(other)))
     return not streamed
 
 
@@ -132,7 +129,7 @@ async def _error_body(response: aiohttp.ClientResponse) -> Any:
         while len(data) < 2**20 and (block := await response.content.readany()):
             data += block
         return decode(data)
-    except (aiohttp.ClientError, OSError, ValueError):  # the status stands, whatever became of the body
+    except (aiohttp.ClientError, OSError, ValueError):  # the status is still worth reporting
         return data.decode(errors="replace")
 
 

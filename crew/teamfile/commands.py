@@ -32,7 +32,7 @@ class Commands:
         self._names = {plain_name(name): name for name in program_functions()} | self._names
 
     def resolve(self, names: list[str], where: Where) -> list[str]:
-        """The names as their commands spell them. Several may share a line, with commas between."""
+        """The commands' exact names. One item may hold several, separated by commas."""
         words = [(index, word) for index, text in enumerate(names) for word in text.split(",") if word.strip()]
         return list(dict.fromkeys(name for index, word in words if (name := self._find(word, (*where, index)))))
 
@@ -78,9 +78,9 @@ class Commands:
             self._reader.fault(
                 where, f"Name the MCP server '{name}' with up to 40 letters, digits, - and inner single _."
             )
-        for key, owner in {"args": "command", "env": "command", "headers": "url"}.items():
-            if getattr(server, key) and not getattr(server, owner):
-                self._reader.fault((*where, key), f"'{key}' is only for an MCP server with a '{owner}'.")
+        for key, needed in {"args": "command", "env": "command", "headers": "url"}.items():
+            if getattr(server, key) and not getattr(server, needed):
+                self._reader.fault((*where, key), f"'{key}' is only for an MCP server with a '{needed}'.")
         if bool(server.command) == bool(server.url):
             self._reader.fault(where, f"The MCP server '{name}' needs either 'command' or 'url', and not both.")
         check_url(server.url, (*where, "url"), self._reader)
@@ -88,7 +88,7 @@ class Commands:
 
 
 def tool_name(server: str, tool: str, tagged: bool = False) -> str:
-    """As providers take it. A digest keeps apart names that would otherwise look the same."""
+    """An MCP tool's name in a form that providers accept. A digest is added if it is too long, or `tagged`."""
     name = re.sub(r"[^\w-]", "_", f"{server}__{tool}", flags=re.ASCII)
     if tagged or len(name) > 64:
         return f"{name[:57]}_{hashlib.sha256(tool.encode(errors='replace')).hexdigest()[:6]}"
@@ -98,13 +98,13 @@ def tool_name(server: str, tool: str, tagged: bool = False) -> str:
 def command_names(path: Path) -> list[str]:
     """The functions that a file marks as commands, found without running it."""
     nodes = list(ast.walk(ast.parse(path.read_bytes(), path.name)))
-    marks = {"command", *(node.asname for node in nodes if isinstance(node, ast.alias) and node.name == "command")}
+    decorators = {"command", *(node.asname for node in nodes if isinstance(node, ast.alias) and node.name == "command")}
     modules = {"crew", *(node.asname for node in nodes if isinstance(node, ast.alias) and node.name == "crew")}
-    marks |= {f"{module}.command" for module in modules}
+    decorators |= {f"{module}.command" for module in modules}
     names = (
         node.name
         for node in nodes
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        and any(ast.unparse(mark).partition("(")[0] in marks for mark in node.decorator_list)
+        and any(ast.unparse(decorator).partition("(")[0] in decorators for decorator in node.decorator_list)
     )
     return list(dict.fromkeys(names))

@@ -1,4 +1,4 @@
-"""A YAML file as a tree of text that remembers its lines. What type a value has is for its reader to say."""
+"""Parses YAML into a tree of strings with line numbers. `Reader` gives the values their types."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ Where = tuple[str | int, ...]
 
 _TOO_DEEP = f"Nested deeper than the limit of {MAX_DEPTH} levels."
 _QUOTE = "Put the text in quotes."
-_SLIPS = (  # a pattern on the line at fault, and the way out
+_COMMON_MISTAKES = (  # a pattern on the line at fault, and how to fix it
     (r"^```", "Remove the ``` lines around the YAML."),
     (r"^ *\t|:\t*-\t", "Indent with spaces, not tabs."),
     (r"^ *[\u00a0\u2000-\u200b\u3000]|:\u00a0", "This line has a no-break or wide space. Type ordinary spaces."),
@@ -33,22 +33,28 @@ _SLIPS = (  # a pattern on the line at fault, and the way out
 )
 
 
-class Bare(str):
-    """A text that was written without quotes, and so may stand for a number or a truth value."""
+class Unquoted(str):
+    """A string that was written without quotes, and so may be a number or a boolean."""
 
 
 class Map(dict[str, Any]):
+    """A YAML mapping, with the line of each key."""
+
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
 
 
 class Items(list[Any]):
+    """A YAML list, with the line of each item."""
+
     def __init__(self) -> None:
         self.lines: list[int] = []
 
 
 @dataclass
 class Document:
+    """A parsed file, and the faults found in it so far."""
+
     path: Path
     root: Any = None
     lines: dict[Where, int] = field(default_factory=dict)  # filled in by the reader
@@ -61,7 +67,7 @@ class Document:
 
     def fault(self, where: Where, text: str) -> None:
         self.faults.append((self.line(where), text))
-        if len(self.faults) > 10 * MAX_SHOWN:  # finding nearest words for a flood of faults is slow
+        if len(self.faults) > 10 * MAX_SHOWN:  # suggesting spellings for so many is slow
             raise self.error()
 
     def error(self) -> CrewError:
@@ -93,7 +99,7 @@ def read_document(path: Path) -> Document:
 
 
 def _explain(error: yaml.MarkedYAMLError, data: bytes) -> tuple[int, str]:
-    """The line itself is never shown, since it may hold a secret."""
+    """The line number and message for a YAML error. The line is never quoted, since it may hold a secret."""
     lines = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace").splitlines()
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark and mark.line < len(lines)]
     if error.note:
@@ -102,18 +108,18 @@ def _explain(error: yaml.MarkedYAMLError, data: bytes) -> tuple[int, str]:
         return (marks or [0])[0] + 1, f"{_TOO_DEEP} Flatten it."
     problem = f"Not valid YAML: {error.problem}."
     if re.search("quoted scalar|flow|simple key", error.context or ""):
-        marks.reverse()  # the slip is where the quote, bracket or key began
+        marks.reverse()  # the mistake is where the quote, bracket or key began
     if marks and marks[0] and "mapping values" in str(error.problem):
         marks.append(marks[0] - 1)  # a line that is no 'key: value' runs on into the next
     for number in marks:
-        for pattern, hint in _SLIPS:
+        for pattern, hint in _COMMON_MISTAKES:
             if re.search(pattern, lines[number][:500]):
                 return number + 1, f"{problem} {hint}"
     return (marks or [0])[0] + 1, f"{problem} Check the indentation, colons, quotes and brackets here and just above."
 
 
 class _Builder:
-    """Builds from the parser's events, so that a limit stops it before the work is done."""
+    """Builds the tree from the parser's events, so that an oversized file is refused early."""
 
     def __init__(self, data: bytes, document: Document) -> None:
         self._next = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(data).get_event
@@ -127,7 +133,7 @@ class _Builder:
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             if isinstance(event, yaml.NodeEvent) and (value := self._value(event, 0)) is not None:
                 if root is not None:
-                    raise _refusal(event, "A second document starts here.", "Remove the --- above it.")
+                    raise _yaml_error(event, "A second document starts here.", "Remove the --- above it.")
                 root = value
         return root
 
@@ -135,12 +141,12 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 hint = "An alias comes after the whole of its anchor, and a text that starts with * needs quotes."
-                raise _refusal(event, f"The alias *{event.anchor} stands for nothing yet.", hint)
+                raise _yaml_error(event, f"The alias *{event.anchor} stands for nothing yet.", hint)
             value, size, height = self._anchors[event.anchor]
             self._count(event, size, depth + height)
             return value
         if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|null|map|seq)", event.tag):
-            raise _refusal(event, "A value that starts with ! is a YAML tag, and tags are not supported.", _QUOTE)
+            raise _yaml_error(event, "A value that starts with ! is a YAML tag, and tags are not supported.", _QUOTE)
         size, deepest, self._deepest = self._size, self._deepest, depth
         self._count(event, 1 + len(getattr(event, "value", "")) // 64, depth)
         if isinstance(event, yaml.ScalarEvent):
@@ -156,10 +162,10 @@ class _Builder:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise _refusal(event, _TOO_DEEP, "Flatten it.")
+            raise _yaml_error(event, _TOO_DEEP, "Flatten it.")
         if self._size > MAX_VALUES:
             problem = f"With its aliases written out, the file passes the limit of {MAX_VALUES:,} values."
-            raise _refusal(event, problem, "Make it smaller.")
+            raise _yaml_error(event, problem, "Make it smaller.")
 
     def _items(self, depth: int) -> Items:
         items = Items()
@@ -174,9 +180,9 @@ class _Builder:
         while not isinstance(event := self._next(), yaml.MappingEndEvent):
             key, line = self._value(event, depth), event.start_mark.line + 1
             if isinstance(key, Map | Items):
-                raise _refusal(event, "Brackets or braces stand where a key is meant.", _QUOTE)
+                raise _yaml_error(event, "Brackets or braces stand where a key is meant.", _QUOTE)
             value = self._value(self._next(), depth)
-            if isinstance(key, Bare) and key == "<<":
+            if isinstance(key, Unquoted) and key == "<<":
                 _merge(mapping, value, event)
                 continue
             key = str(getattr(event, "value", key))
@@ -192,17 +198,17 @@ class _Builder:
 def _scalar(event: yaml.ScalarEvent) -> str | None:
     if event.style or (event.tag or "").endswith(":str"):
         return str(event.value)
-    return None if event.value in ("", "~", "null", "Null", "NULL") else Bare(event.value)
+    return None if event.value in ("", "~", "null", "Null", "NULL") else Unquoted(event.value)
 
 
 def _merge(mapping: Map, value: Any, event: Any) -> None:
     for source in value if isinstance(value, Items) else [value]:
         if not isinstance(source, Map):
-            raise _refusal(event, "<< merges only mappings.", "Give it an alias of one, as in <<: *base.")
+            raise _yaml_error(event, "<< merges only mappings.", "Give it an alias of one, as in <<: *base.")
         for key in source:
             mapping.setdefault(key, source[key])
             mapping.lines.setdefault(key, source.lines[key])
 
 
-def _refusal(event: Any, problem: str, way_out: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark, note=way_out)
+def _yaml_error(event: Any, problem: str, advice: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark, note=advice)

@@ -8,8 +8,8 @@ from crew.teamfile.schema import TeamFileSpec
 
 _TEXT = {"type": ["string", "number", "boolean"]}
 _NULL = {"type": "null"}
-_WORD = {"type": "string", "pattern": r"^[-+]?[\d.][\d_.eE+-]*$|\$\{\w+\}"}  # 2_000_000 is text to an editor
-_TRUTH = {"type": "string", "pattern": r"^([Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|true|false)$|\$\{\w+\}"}
+_NUMBER_TEXT = {"type": "string", "pattern": r"^[-+]?[\d.][\d_.eE+-]*$|\$\{\w+\}"}  # 2_000_000 is text to an editor
+_BOOLEANS = {"type": "string", "pattern": r"^([Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|true|false)$|\$\{\w+\}"}
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
 
 
@@ -39,9 +39,9 @@ def _forms(schema: dict[str, Any]) -> list[dict[str, Any]]:
         case {"type": "string"}:
             return [_TEXT]
         case {"type": "integer" | "number"}:
-            return [schema, _WORD]
+            return [schema, _NUMBER_TEXT]
         case {"type": "boolean"}:
-            return [schema, _TRUTH]
+            return [schema, _BOOLEANS]
         case {"type": "array", "items": item}:
             return [schema | {"items": _widen(item, empty=True)}, *_forms(item)]
         case {"additionalProperties": dict(value)}:

@@ -1,4 +1,4 @@
-"""The variables that a run reads its keys from, and what agents must therefore be kept from."""
+"""A run's environment variables, the secrets among them, and the files to hide from agents."""
 
 import os
 from collections.abc import Mapping
@@ -25,6 +25,7 @@ class Environment:
         self.secrets = Secrets(source.get(name, "") for source in (from_file, os.environ) for name in self.secret_names)
 
     def rules(self, workspace: Path) -> Rules:
+        """What agents may not change or read in this workspace."""
         team = self._setup.team
         own_files = tuple(map(Path, filter(None, [self._setup.file, *team.tools])))
         candidates = {path for folder in (self._folder, workspace) for path in folder.glob(".env*")}

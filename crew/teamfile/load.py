@@ -1,4 +1,4 @@
-"""From a team file to the setups of its teams."""
+"""Loads a team file, and returns a checked `Setup` for each team."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 from crew.protocols.errors import CrewError
 from crew.protocols.text import plain_name, suggest
 from crew.teamfile.document import Document, read_document
-from crew.teamfile.models import settle_models
+from crew.teamfile.models import normalise_models
 from crew.teamfile.reader import Reader
 from crew.teamfile.setup import Setup
-from crew.teamfile.team import settle_team, warnings
+from crew.teamfile.team import normalise_team, warnings
 
 BUILT_IN = Path(__file__).with_name("teams.yaml")
 
@@ -23,18 +23,18 @@ class TeamFile:
 
 def load_setup(file: Path | None, team: str | None) -> Setup:
     """One team, or the first, of `file`, else of teams.yaml in the current folder, else of the built-in teams."""
-    return _load(file or _nearby(), team or "")[1][0]
+    return _load(file or _file_in_cwd(), team or "")[1][0]
 
 
 def load_file(file: Path | None) -> TeamFile:
     """Every team of the file that `load_setup` would read."""
-    file = file or _nearby()
+    file = file or _file_in_cwd()
     document, setups = _load(file, None)
     found = sorted((document.line(where), text) for setup in setups for where, text in warnings(setup))
     return TeamFile(file, setups, [f"{document.path}:{line}: warning: {text}" for line, text in found])
 
 
-def _nearby() -> Path | None:
+def _file_in_cwd() -> Path | None:
     return next((path for path in (Path("teams.yaml"), Path("teams.yml")) if path.exists()), None)
 
 
@@ -47,14 +47,14 @@ def _load(file: Path | None, team: str | None) -> tuple[Document, list[Setup]]:
     if not spec.teams:
         reader.fault(("teams",), "'teams' needs at least one team. `crew init` writes an example.")
     folder = file.parent.resolve() if file else Path.cwd()
-    models = settle_models(spec.models, folder, reader)
+    models = normalise_models(spec.models, folder, reader)
     names = [name for name in spec.teams if not team or name == plain_name(team)]
     setups = [
         Setup(name=name, file=file and folder / file.name, models=models, team=spec.teams[name])
         for name in (names if team is None else names[:1])
     ]
     for setup in setups:
-        settle_team(setup, folder, reader)
+        normalise_team(setup, folder, reader)
     if document.faults:
         raise document.error()
     if not setups:

@@ -13,7 +13,7 @@ from crew.teamfile.setup import locate_model
 from crew.teamfile.variables import VARIABLE, is_variable_name, secret_parts, texts
 
 
-def settle_models(given: dict[str, ModelSpec], folder: Path, reader: Reader) -> dict[str, ModelSpec]:
+def normalise_models(given: dict[str, ModelSpec], folder: Path, reader: Reader) -> dict[str, ModelSpec]:
     models = {"default": ModelSpec()} | given
     for key, spec in models.items():
         where = ("models", key)
@@ -22,8 +22,8 @@ def settle_models(given: dict[str, ModelSpec], folder: Path, reader: Reader) -> 
         spec.fallback = plain_name(VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), spec.fallback))
         spec.api_key_env = re.sub(r"^\$\{?(\w+)\}?$", r"\1", spec.api_key_env.strip())  # ${KEY} means that variable
         if spec.api_key_env and not is_variable_name(spec.api_key_env):
-            way_out = "Put the key in a variable such as MY_KEY, and write only that name here."
-            reader.fault((*where, "api_key_env"), f"'api_key_env' names an environment variable, not a key. {way_out}")
+            advice = "Put the key in a variable such as MY_KEY, and write only that name here."
+            reader.fault((*where, "api_key_env"), f"'api_key_env' names an environment variable, not a key. {advice}")
             spec.api_key_env = ""
         if spec.fallback and spec.fallback not in models:
             reader.fault((*where, "fallback"), f"Unknown model '{spec.fallback}'. {suggest(spec.fallback, models)}")
@@ -37,9 +37,9 @@ def settle_models(given: dict[str, ModelSpec], folder: Path, reader: Reader) -> 
 
 def _check_price(entry: str, price: Price, reader: Reader) -> None:
     given, where = price.model_fields_set, ("models", entry, "price")
-    for key, owner in {"per_image": "image", "per_minute": "transcription"}.items():
-        if key in given and entry != owner:
-            reader.fault((*where, key), f"'{key}' is for the entry named '{owner}'. Others take 'input' and 'output'.")
+    for key, only in {"per_image": "image", "per_minute": "transcription"}.items():
+        if key in given and entry != only:
+            reader.fault((*where, key), f"'{key}' is for the entry named '{only}'. Others take 'input' and 'output'.")
     wanted = ["per_minute"] if entry == "transcription" else [] if "per_image" in given else ["input", "output"]
     if missing := [key for key in wanted if key not in given]:
         reader.fault(where, f"'price' needs {' and '.join(map(repr, missing))}.")
@@ -65,8 +65,8 @@ def check_url(url: str, where: Where, reader: Reader) -> None:
 
 def refuse_secrets(spec: Spec, where: Where, reader: Reader) -> None:
     """A run keeps a copy of its team, so no secret may be written in one."""
-    way_out = "Put it in an environment variable, and write ${THAT_NAME} in its place."
+    advice = "Put it in an environment variable, and write ${THAT_NAME} in its place."
     for at, label, text in texts(spec.model_dump(), where):
         if any(not VARIABLE.search(part) for part in secret_parts(label, text)):
             key = next(part for part in reversed(at) if isinstance(part, str))
-            reader.fault(at, f"'{key}' seems to hold a secret, which would be stored with every run. {way_out}")
+            reader.fault(at, f"'{key}' seems to hold a secret, which would be stored with every run. {advice}")

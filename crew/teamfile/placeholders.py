@@ -1,4 +1,4 @@
-"""Puts a team's inputs in the place of their {names}."""
+"""Replaces {name} placeholders with a team's inputs."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ def fill(text: str, inputs: Inputs) -> str:
 
 
 def fill_command(command: str, inputs: Inputs) -> str:
-    """A value that the shell could act on goes in through a variable, so it stays text inside any quotes."""
+    """Fill a shell command. A value with special characters goes in a variable, so it is never run as code."""
     variables: dict[str, str] = {}
     quote = ""
 

@@ -1,4 +1,4 @@
-"""Reads a document as the schema says, noting every fault and going on with what is sound."""
+"""Converts a parsed document to the schema's types. It reports every fault, not only the first."""
 
 import math
 import os
@@ -12,24 +12,24 @@ from pydantic import ValidationError
 from crew.protocols.errors import CrewError
 from crew.protocols.lenient import Spec
 from crew.protocols.text import one_line, plain_name, suggest
-from crew.teamfile.document import Bare, Document, Items, Map, Where
+from crew.teamfile.document import Document, Items, Map, Unquoted, Where
 from crew.teamfile.schema import AgentSpec, BudgetSpec, TeamFileSpec, TeamSpec
 from crew.teamfile.variables import expand
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]{0,40}(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-_OWNERS: dict[str, type[Spec]] = {
+_SECTIONS: dict[str, type[Spec]] = {
     "the file": TeamFileSpec,
     "a team": TeamSpec,
     "an agent": AgentSpec,
     "a budget": BudgetSpec,
 }
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Reader:
     def __init__(self, document: Document) -> None:
         self.document = document
-        self._unsound: set[Where] = set()
+        self._invalid: set[Where] = set()
 
     def read(self) -> TeamFileSpec | None:
         """The file without its faulty parts, or None if nothing is left."""
@@ -37,13 +37,13 @@ class Reader:
         return spec
 
     def fault(self, where: Where, text: str) -> None:
-        """Note a fault, unless it may only follow from a faulty part that was left out."""
-        if where not in self._unsound:
+        """Record a fault, unless it may just result from an invalid part that was left out."""
+        if where not in self._invalid:
             self.document.fault(where, text)
 
-    def _refuse(self, where: Where, text: str) -> None:
+    def _reject(self, where: Where, text: str) -> None:
         self.document.fault(where, text)
-        self._unsound.update(where[:end] for end in range(len(where) + 1))
+        self._invalid.update(where[:end] for end in range(len(where) + 1))
 
     def _read(self, value: Any, annotation: Any, where: Where) -> Any:
         kind, args = _parts(annotation)
@@ -59,16 +59,16 @@ class Reader:
             return self._list(value, args[0], where)
         if not isinstance(value, str):
             wanted = "text. Put it in quotes if it starts with { or [, or has a colon" if kind is str else "one value"
-            self._refuse(where, f"{_label(where)} must be {wanted}.")
+            self._reject(where, f"{_label(where)} must be {wanted}.")
             return None
-        return str(value) if kind is str else self._word(value, kind, args, where)
+        return str(value) if kind is str else self._number_or_choice(value, kind, args, where)
 
-    def _word(self, text: str, kind: Any, choices: tuple[Any, ...], where: Where) -> Any:
-        if where[0] == "models" or where[2:3] == ("mcp",):  # numbers and choices are no secrets, so need not wait
+    def _number_or_choice(self, text: str, kind: Any, choices: tuple[Any, ...], where: Where) -> Any:
+        if where[0] == "models" or where[2:3] == ("mcp",):  # numbers and choices are not secret: expand them now
             try:
                 text = expand(text, os.environ, _label(where))
             except CrewError as error:
-                self._refuse(where, str(error))
+                self._reject(where, str(error))
                 return None
         word = plain_name(text)
         number = _number(word)
@@ -76,21 +76,21 @@ class Reader:
             chosen = next((choice for choice in choices if choice in (word, number)), None)
             if chosen is None:
                 nearest = suggest(word, map(str, choices))
-                self._refuse(where, f"{_label(where)} cannot be '{one_line(text, 20)}'. {nearest}")
+                self._reject(where, f"{_label(where)} cannot be '{one_line(text, 20)}'. {nearest}")
             return chosen
-        if kind is bool:  # with other choices, it is a truth value or a text
-            if word not in _TRUTH and not choices:
-                self._refuse(where, f"{_label(where)} must be true or false.")
-            return _TRUTH.get(word, str(text).strip() if choices else None)
+        if kind is bool:  # with other choices, it may be a text instead
+            if word not in _BOOLEANS and not choices:
+                self._reject(where, f"{_label(where)} must be true or false.")
+            return _BOOLEANS.get(word, str(text).strip() if choices else None)
         if number is None:
-            self._refuse(where, f"{_label(where)} must be a plain number, such as 2.5, 2_000_000 or 1e6.")
+            self._reject(where, f"{_label(where)} must be a plain number, such as 2.5, 2_000_000 or 1e6.")
         return number
 
     def _entries(self, value: Any, where: Where, exact: bool = False) -> dict[str, tuple[Any, int]]:
         """A mapping's values with their lines."""
         if not isinstance(value, Map):
             if value is not None and value != []:
-                self._refuse(where, f"{_label(where)} must hold 'key: value' pairs. Check the colons and indentation.")
+                self._reject(where, f"{_label(where)} must hold 'key: value' pairs. Check the colons and indentation.")
             return {}
         seen: dict[str, int] = {}
         for key, line in value.lines.items():
@@ -102,7 +102,7 @@ class Reader:
 
     def _named(self, value: Any, annotation: Any, where: Where) -> dict[str, Any]:
         if annotation is AgentSpec and not isinstance(value, Map):
-            value = self._roll(value, where)
+            value = self._agents_as_map(value, where)
         named = {}
         exact = where[-1] in ("env", "params", "schema")
         for key, (item, line) in self._entries(value, where, exact).items():
@@ -110,19 +110,19 @@ class Reader:
             self.document.lines[*where, name] = line
             read = self._read(item, annotation, (*where, name))
             if not name:
-                self._refuse((*where, name), f"A name under {_label(where)} is empty.")
+                self._reject((*where, name), f"A name under {_label(where)} is empty.")
             elif where[-1] in ("env", "headers"):
                 named[name] = read or ""
             elif read is not None or where[-1] != "teams":
                 named[name] = read
         return named
 
-    def _roll(self, value: Any, where: Where) -> Map:
+    def _agents_as_map(self, value: Any, where: Where) -> Map:
         """Agents given as a list, as a mapping."""
         agents = Map()
         for item, line in self._items(value, where):
             if isinstance(item, Items):
-                self._refuse(where, "'agents' must hold names, not lists.")
+                self._reject(where, "'agents' must hold names, not lists.")
                 continue
             for name, agent in (item if isinstance(item, Map) else {str(item): None}).items():
                 if name in agents:
@@ -149,7 +149,7 @@ class Reader:
             name = plain_name(key)
             self.document.lines[*where, name] = line
             if name not in fields:
-                self._refuse((*where, name), f"Unknown key '{one_line(key, 40)}'. {_advice(name, spec)}")
+                self._reject((*where, name), f"Unknown key '{one_line(key, 40)}'. {_advice(name, spec)}")
             elif item is not None and (read := self._read(item, fields[name], (*where, name))) is not None:
                 given[name] = read
         return self._validate(given, spec, where)
@@ -160,10 +160,10 @@ class Reader:
         except ValidationError as error:
             faults = {str(fault["loc"][0]): fault["msg"] for fault in error.errors()}
         missing = [name for name in faults if name not in given]
-        if missing and where not in self._unsound:
-            self._refuse(where, f"{_label(where)} needs {' and '.join(map(repr, missing))}.")
+        if missing and where not in self._invalid:
+            self._reject(where, f"{_label(where)} needs {' and '.join(map(repr, missing))}.")
         for name in faults.keys() & given.keys():
-            self._refuse((*where, name), f"'{name}' {faults[name].removeprefix('Input ')}.")
+            self._reject((*where, name), f"'{name}' {faults[name].removeprefix('Input ')}.")
             del given[name]
         return None if missing else self._validate(given, spec, where)
 
@@ -192,9 +192,9 @@ def _label(where: Where) -> str:
 
 
 def _advice(key: str, spec: type[Spec]) -> str:
-    owners = [what for what, owner in _OWNERS.items() if key in _fields(owner)]
+    sections = [what for what, section in _SECTIONS.items() if key in _fields(section)]
     nearest = suggest(key, _fields(spec))
-    return f"{nearest} It is a key of {' or '.join(owners)}: check the indentation." if owners else nearest
+    return f"{nearest} It is a key of {' or '.join(sections)}: check the indentation." if sections else nearest
 
 
 def _number(word: str) -> int | float | None:
@@ -212,7 +212,7 @@ def _as_json(value: Any) -> Any:
         return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, Items):
         return [_as_json(item) for item in value]
-    if not isinstance(value, Bare):
+    if not isinstance(value, Unquoted):
         return value
     if value.lower() in ("true", "false"):
         return value.lower() == "true"

@@ -1,13 +1,18 @@
 """The keys of a team file."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from crew.protocols.lenient import Many, Spec, Text
 from crew.protocols.tasks import TaskSpec
+from crew.teamfile.providers import LOCAL as LOCAL
+from crew.teamfile.providers import http_apis
 
-LOCAL = "local:"  # how the name of an embedded model starts
+if TYPE_CHECKING:
+    ApiName = str
+else:
+    ApiName = Literal[*http_apis()]
 
 
 class Price(Spec):
@@ -24,7 +29,7 @@ class ModelSpec(Spec):
     )
     base_url: Text = ""
     api_key_env: Text = Field(default="", description="The environment variable that holds the key.")
-    api: Literal["chat", "responses"] | None = None
+    api: ApiName | None = None
     tool_calls: Literal["native", "json"] = "native"
     profile: Literal["full", "short"] | None = Field(
         default=None, description="`short` has brief prompts and few commands, and is an embedded model's default."

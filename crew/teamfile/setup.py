@@ -1,4 +1,4 @@
-"""One chosen team with all that it needs. A run stores it, so it holds no secret and its keys cannot change."""
+"""One team with its models. Runs store it, so it holds no secret and its field names must not change."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -42,7 +42,7 @@ class Setup(Spec):
         tokens: int | None = None,
         minutes: float | None = None,
     ) -> Self:
-        """This setup with flags laid over it."""
+        """A copy with the command line's flags applied."""
         changes = {
             "inputs": self.team.inputs | {self._input(name): value for name, value in (inputs or {}).items()},
             "check": self.team.check if check is None else check,
@@ -55,8 +55,8 @@ class Setup(Spec):
     def _input(self, name: str) -> str:
         declared = {plain_name(key): key for key in self.team.inputs}
         if plain_name(name) not in declared:
-            way_out = suggest(name, self.team.inputs) if declared else "Declare it under 'inputs' in a team file."
-            raise CrewError(f"The team '{self.name}' has no input '{name}'. {way_out}")
+            advice = suggest(name, self.team.inputs) if declared else "Declare it under 'inputs' in a team file."
+            raise CrewError(f"The team '{self.name}' has no input '{name}'. {advice}")
         return declared[plain_name(name)]
 
     def _budget_with(self, **flags: float | None) -> BudgetSpec:
@@ -96,7 +96,7 @@ class Setup(Spec):
         raise CrewError(f"The team '{self.name}' needs a goal. Give one, as in: crew run \"Write a haiku to haiku.md\"")
 
     def check(self) -> str:
-        """The team's check, filled."""
+        """The team's check, with its inputs filled in."""
         return fill_command(self.team.check, self.team.inputs)
 
     def agents(self) -> list[Agent]:
@@ -147,7 +147,7 @@ class Setup(Spec):
 
 
 def locate(text: str, folder: Path) -> str:
-    """A path made absolute. What is no path, such as a hub repo, stays as it is."""
+    """Make a path absolute. Anything else, such as a hub repo, is returned unchanged."""
     path = beside(text, folder)
     return str(path) if text.startswith((".", "~")) or (text and os.path.exists(path)) else text  # noqa: PTH110
 

@@ -22,11 +22,11 @@ _OVERSEERS = ("manager", "critic", "reflector")
 _ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u3000]")
 
 
-def settle_team(setup: Setup, folder: Path, reader: Reader) -> None:
+def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     team, where = setup.team, ("teams", setup.name)
     commands = Commands(team, folder, where, reader)
     for name, agent in team.agents.items():
-        _settle_agent(name, agent, setup, (*where, "agents", name), reader)
+        _normalise_agent(name, agent, setup, (*where, "agents", name), reader)
         if agent.commands is not None:
             agent.commands = commands.resolve(agent.commands, (*where, "agents", name, "commands"))
         _check_globs(agent.writable or [], folder, (*where, "agents", name, "writable"), reader)
@@ -38,12 +38,12 @@ def settle_team(setup: Setup, folder: Path, reader: Reader) -> None:
     team.embedder = entry if entry in setup.models else locate(team.embedder.strip(), folder)
     check_url(team.web.search_url, (*where, "web", "search_url"), reader)
     refuse_secrets(team.web, (*where, "web"), reader)
-    _settle_sandbox(team.sandbox, (*where, "sandbox"), reader)
+    _normalise_sandbox(team.sandbox, (*where, "sandbox"), reader)
     _check_roles(setup, where, reader)
     _check_plan(setup, (*where, "plan"), reader)
 
 
-def _settle_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reader: Reader) -> None:
+def _normalise_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reader: Reader) -> None:
     agent.role = plain_name(agent.role) or (name if name in ROLES else "")
     agent.model = plain_name(agent.model) or "default"
     if name in (HUMAN, ALL):
@@ -51,15 +51,15 @@ def _settle_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reade
     elif not agent.role and not agent.prompt.strip():
         reader.fault(where, f"'{name}' is no built-in role, so it needs a 'role' or a 'prompt'. {suggest(name, ROLES)}")
     if agent.role and agent.role not in ROLES:
-        way_out = f"{suggest(agent.role, ROLES)} A role of your own is a 'prompt'."
-        reader.fault((*where, "role"), f"Unknown role '{agent.role}'. {way_out}")
+        advice = f"{suggest(agent.role, ROLES)} A role of your own is a 'prompt'."
+        reader.fault((*where, "role"), f"Unknown role '{agent.role}'. {advice}")
         agent.role = ""
     price = setup.models[agent.model].price if agent.model in setup.models else None
     if price and (price.per_image, price.per_minute) != (None, None):
         reader.fault((*where, "model"), f"'{agent.model}' is not priced by tokens, so it cannot serve an agent.")
     if agent.model not in setup.models:
-        way_out = f"{suggest(agent.model, setup.models)} An agent names an entry under 'models'."
-        reader.fault((*where, "model"), f"Unknown model '{agent.model}'. {way_out}")
+        advice = f"{suggest(agent.model, setup.models)} An agent names an entry under 'models'."
+        reader.fault((*where, "model"), f"Unknown model '{agent.model}'. {advice}")
 
 
 def _check_globs(globs: list[str], folder: Path, where: Where, reader: Reader) -> None:
@@ -70,7 +70,7 @@ def _check_globs(globs: list[str], folder: Path, where: Where, reader: Reader) -
             reader.fault((*where, index), str(error))
 
 
-def _settle_sandbox(sandbox: SandboxSpec, where: Where, reader: Reader) -> None:
+def _normalise_sandbox(sandbox: SandboxSpec, where: Where, reader: Reader) -> None:
     sandbox.image = sandbox.image.strip()
     if sandbox.kind != "container":
         if sandbox.image:
@@ -89,8 +89,8 @@ def _check_roles(setup: Setup, where: Where, reader: Reader) -> None:
     if not managers and not setup.team.plan:
         reader.fault(where, f"The team '{setup.name}' needs a manager among its agents, or a fixed 'plan'.")
     if all(agent.role in _OVERSEERS for agent in agents.values()):
-        way_out = "Add a coder, a researcher, a tester or an agent with a 'prompt'."
-        reader.fault((*where, "agents"), f"The team '{setup.name}' has nobody to do the work. {way_out}")
+        advice = "Add a coder, a researcher, a tester or an agent with a 'prompt'."
+        reader.fault((*where, "agents"), f"The team '{setup.name}' has nobody to do the work. {advice}")
 
 
 def _check_plan(setup: Setup, where: Where, reader: Reader) -> None:
@@ -99,7 +99,7 @@ def _check_plan(setup: Setup, where: Where, reader: Reader) -> None:
     for index, task in enumerate(setup.team.plan):
         if task.json_schema is not None:
             _check_schema(task.json_schema, (*where, index, "schema"), reader)
-    trial = _with_stand_ins(setup)
+    trial = _with_dummy_inputs(setup)
     try:
         resolve_plan(trial.plan(), {agent.name: agent for agent in trial.agents()}, {}, lambda _: True)
     except PlanRefused as refusal:
@@ -116,32 +116,32 @@ def _check_schema(schema: dict[str, Any], where: Where, reader: Reader) -> None:
         reader.fault(where, f"'schema' is not a valid JSON Schema at {error.json_path}: {error.message}.")
 
 
-def _with_stand_ins(setup: Setup) -> Setup:
-    """The inputs that only a run will give stand for themselves."""
+def _with_dummy_inputs(setup: Setup) -> Setup:
+    """Give each input that has no value yet its own name as its value, so that the team can be checked."""
     return setup.override(inputs={name: name for name, value in setup.team.inputs.items() if value is None})
 
 
 def store_of(setup: Setup, folder: Path) -> str:
-    """A name that is safe for a folder. A digest keeps apart those that would otherwise look the same."""
+    """The name of the team's memory store, safe as a folder name and distinct for each file and team."""
     if isinstance(given := setup.team.memory, str) and given:
         return store_name(given)
-    return _tagged(setup.name, f"{setup.file or folder}\n{setup.name}")
+    return _with_digest(setup.name, f"{setup.file or folder}\n{setup.name}")
 
 
 def store_name(given: str) -> str:
     name = plain_name(given)
-    return name if re.fullmatch(r"\w[\w.-]{0,59}", name) else _tagged(name, name)
+    return name if re.fullmatch(r"\w[\w.-]{0,59}", name) else _with_digest(name, name)
 
 
-def _tagged(name: str, identity: str) -> str:
+def _with_digest(name: str, identity: str) -> str:
     digest = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:10]
     return re.sub(r"\W+", "-", f"{name[:40]}-{digest}").lstrip("-")
 
 
 def warnings(setup: Setup) -> list[tuple[Where, str]]:
-    """What is valid, but may not do what its writer expects."""
+    """Settings that are valid, but may not do what the user expects."""
     team, where = setup.team, ("teams", setup.name)
-    agents = _with_stand_ins(setup).agents()
+    agents = _with_dummy_inputs(setup).agents()
     found: list[tuple[Where, str]] = []
     for agent in agents:
         running = [name for name in agent.commands if group_of(name) == "executing" and name not in team.approve]

@@ -1,4 +1,4 @@
-"""${VAR} under `models` and `mcp`, and the places there that hold secrets."""
+"""Expands ${VAR} under `models` and `mcp`, and detects secrets there."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ _PAIR = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )([^\s&;]+)")
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
-    """Plain data with each text in it changed. Keys stay."""
+    """Apply `change` to every string in nested dicts and lists, except keys."""
     if isinstance(value, dict):
         return {key: map_text(item, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -38,7 +38,7 @@ def expand(value: Any, environ: Mapping[str, str], user: str) -> Any:
 
 
 def texts(value: Any, where: Where = (), label: str = "") -> Iterator[tuple[Where, str, str]]:
-    """Each text in plain data, with its place and its label: its key, or the flag before it."""
+    """Each string in nested data, with its path and its label: its key, or the flag before it."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from texts(item, (*where, key), key)
@@ -51,7 +51,7 @@ def texts(value: Any, where: Where = (), label: str = "") -> Iterator[tuple[Wher
 
 
 def secret_parts(label: str, text: str) -> list[str]:
-    """The parts of a text that stand where a secret would, be they literal or a ${VAR}."""
+    """The parts of a text that look like secrets, whether literal or a ${VAR}."""
     parts = [password or user for password, user in _IN_URL.findall(text)]
     parts += _KNOWN_KEY.findall(text) + _BEARER.findall(text)
     for name, value in [(label, text), *_PAIR.findall(text)]:

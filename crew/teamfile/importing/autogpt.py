@@ -5,7 +5,7 @@ from pathlib import Path
 
 from crew.protocols.errors import CrewError
 from crew.roles.catalog import ROLES
-from crew.teamfile.importing.draft import TAKEN, Draft, fresh_name, listed, paragraphs, words
+from crew.teamfile.importing.draft import RESERVED, Draft, listed, paragraphs, unique_name, words
 
 _DIRECTIVES = ("constraints", "resources", "best_practices")
 
@@ -18,7 +18,7 @@ def from_autogpt(path: Path) -> Draft:
     draft.drop(
         path.name, [k for k in settings if k not in ("ai_name", "ai_role", "ai_goals", "api_budget", *_DIRECTIVES)]
     )
-    name = draft.name = fresh_name(words(settings.get("ai_name")), (*TAKEN, *ROLES), "agent")
+    name = draft.name = unique_name(words(settings.get("ai_name")), (*RESERVED, *ROLES), "agent")
     prompt = paragraphs(
         ("Your name: ", settings.get("ai_name")),
         ("Your role: ", settings.get("ai_role")),

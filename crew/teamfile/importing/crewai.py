@@ -9,7 +9,7 @@ from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.text import plain_name
 from crew.roles.catalog import NAMEABLE, in_groups, make_agent
-from crew.teamfile.importing.draft import TAKEN, Draft, fresh_name, listed, paragraphs, words
+from crew.teamfile.importing.draft import RESERVED, Draft, listed, paragraphs, unique_name, words
 from crew.teamfile.importing.llm import add_model
 from crew.teamfile.variables import map_text, texts
 
@@ -20,8 +20,10 @@ _TOOLS = {  # a pattern on a tool's name, and the commands that do its job
     r"code_?interpreter": in_groups("executing"),
     r"(file|directory)_?(read|writ)": (),  # every agent has these
 }
-_HAND_OVER = "Write your result to the task's output file. If it has none, give the whole result as your summary."
-_LOOK_BACK = 20  # how many earlier tasks one with no `context` waits for, and so hears from
+_RESULT_INSTRUCTIONS = (
+    "Write your result to the task's output file. If it has none, give the whole result as your summary."
+)
+_LOOK_BACK = 20  # how many earlier tasks one with no `context` waits for, and gets the results of
 
 
 def from_crewai(agents: Path, tasks: Path | None) -> Draft:
@@ -47,7 +49,7 @@ def from_crewai(agents: Path, tasks: Path | None) -> Draft:
 
 
 def _entries(path: Path, kind: str, draft: Draft) -> dict[str, dict[str, Any]]:
-    """By name, also when they stand under a heading or in a list."""
+    """A file's agents or tasks by name, even if they are nested under a heading or in a list."""
     root = draft.read(path).root or {}
     if isinstance(root, dict) and isinstance(root.get(kind), dict | list) and not _is_entry(root[kind]):
         draft.drop(path.name, [key for key in root if key != kind])
@@ -78,7 +80,7 @@ def _stems(text: str) -> set[str]:
 
 
 class _Crew:
-    """Each `add` takes from its entry what it carries over, and notes the rest."""
+    """Builds the team. Each `add_` method pops the keys that it converts, and notes the rest as dropped."""
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
@@ -86,16 +88,16 @@ class _Crew:
         self.plan: list[dict[str, Any]] = []
         self._names: dict[str, str] = {}  # of agents, by key or role
         self._tasks: dict[str, dict[str, Any]] = {}  # by key
-        self._gists: set[tuple[str, ...]] = set()
-        self._settled = 0  # the tasks after these run side by side
+        self._descriptions: set[tuple[str, ...]] = set()
+        self._sequential = 0  # how many tasks come before the present group of async ones
 
     def add_agent(self, key: str, entry: dict[str, Any]) -> None:
-        name = self._names[plain_name(key)] = fresh_name(key, (*TAKEN, *self.agents), "agent")
+        name = self._names[plain_name(key)] = unique_name(key, (*RESERVED, *self.agents), "agent")
         if name != plain_name(key):
             self.draft.notes.append(f"The agent '{key}' is now '{name}'.")
         self._names.setdefault(plain_name(words(entry.get("role"))) or name, name)
         parts = [(f"Your {part}: ", entry.pop(part, None)) for part in ("role", "goal", "backstory", "description")]
-        self.agents[name] = {"prompt": paragraphs(*parts) or f"Your role: {key}", "instructions": _HAND_OVER}
+        self.agents[name] = {"prompt": paragraphs(*parts) or f"Your role: {key}", "instructions": _RESULT_INSTRUCTIONS}
         if llm := entry.pop("llm", None) or entry.pop("model", None):
             self.agents[name]["model"] = add_model(llm, self.draft)
         if _is_on(entry.pop("allow_code_execution", None)):
@@ -116,14 +118,14 @@ class _Crew:
         self.agents[agent]["commands"] = list(dict.fromkeys([*had, *commands]))
 
     def add_task(self, key: str, entry: dict[str, Any], total: int) -> None:
-        id = fresh_name(key, (HUMAN, ALL, *(task["id"] for task in self.plan)), "task")
+        id = unique_name(key, (HUMAN, ALL, *(task["id"] for task in self.plan)), "task")
         text = paragraphs(
             ("", entry.pop("description", None)), ("Expected output: ", entry.pop("expected_output", None))
         )
         gist = tuple(word for word in re.findall(r"\w+", text.casefold()) if word not in ("the", "please"))
-        if gist in self._gists or not text:  # a plan cannot hold the same task twice
+        if gist in self._descriptions or not text:  # a plan cannot hold the same task twice
             text = f"{text}\n\nThis is the step '{id}'.".lstrip()
-        self._gists.add(gist)
+        self._descriptions.add(gist)
         agent = self._agent_for(key, words(entry.pop("agent", None)), text, total)
         self._add_tools(agent, entry.pop("tools", None))
         earlier = self._earlier(key, entry)
@@ -154,9 +156,9 @@ class _Crew:
 
     def _earlier(self, key: str, entry: dict[str, Any]) -> list[dict[str, Any]]:
         if not (side_by_side := _is_on(entry.pop("async_execution", None))):
-            self._settled = len(self.plan)
-        earlier = self.plan[: self._settled][-_LOOK_BACK:]
-        self._settled += not side_by_side
+            self._sequential = len(self.plan)
+        earlier = self.plan[: self._sequential][-_LOOK_BACK:]
+        self._sequential += not side_by_side
         if (context := entry.pop("context", None)) is None:
             return earlier
         names = list(dict.fromkeys(plain_name(name) for text in listed(context) for name in text.split(",")))
@@ -181,7 +183,7 @@ class _Crew:
 
 
 def _with_inputs(team: dict[str, Any], draft: Draft) -> dict[str, Any]:
-    """Declare each placeholder. Its value lived in Python, so it gets a stand-in that lets the team run."""
+    """Declare each placeholder as an input. Its value was set in Python, so it gets a dummy one."""
     spellings: dict[str, str] = {}
 
     def respell(match: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""A team file in the making, and the notes on what did not go into it."""
+"""The team file being built by an import, with notes on what was left out."""
 
 import re
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from crew.protocols.records import ALL, HUMAN
 from crew.teamfile.document import Document, read_document
 
 # An agent of such a name would be refused, or would take no tasks.
-TAKEN = (HUMAN, ALL, "manager", "critic", "reflector")
+RESERVED = (HUMAN, ALL, "manager", "critic", "reflector")
 
 
 @dataclass
@@ -26,13 +26,13 @@ class Draft:
         document.faults.clear()
         return document
 
-    def drop(self, owner: str, keys: Collection[str]) -> None:
+    def drop(self, source: str, keys: Collection[str]) -> None:
         if keys:
-            self.notes.append(f"Not carried over from {owner}: {', '.join(keys)}.")
+            self.notes.append(f"Not carried over from {source}: {', '.join(keys)}.")
 
 
 def words(value: Any) -> str:
-    """A value as the text that its writer meant, though YAML took its colon or braces for structure."""
+    """A value as plain text, even if YAML parsed its colon or braces as a mapping."""
     if isinstance(value, dict):
         return "\n".join(f"{{{key}}}" if item is None else f"{key}: {words(item)}" for key, item in value.items())
     if isinstance(value, list):
@@ -45,11 +45,11 @@ def listed(value: Any) -> list[str]:
 
 
 def paragraphs(*parts: tuple[str, Any]) -> str:
-    """Each value that is there, after its label."""
+    """Join the non-empty values as paragraphs, each after its label."""
     return "\n\n".join(label + words(value) for label, value in parts if words(value))
 
 
-def fresh_name(text: str, taken: Collection[str], kind: str) -> str:
+def unique_name(text: str, taken: Collection[str], kind: str) -> str:
     base = re.sub(r"[^\w.-]+", "_", text.casefold()).strip("_")[:60] or kind
     names = (base, f"{base}_{kind}", *(f"{base}_{number}" for number in range(2, len(taken) + 3)))
     return next(name for name in names if name not in taken)

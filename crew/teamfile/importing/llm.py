@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from crew.teamfile.importing.draft import Draft, fresh_name, words
+from crew.teamfile.importing.draft import Draft, unique_name, words
 from crew.teamfile.variables import secret_parts
 
 _GEMINI = ("https://generativelanguage.googleapis.com/v1beta/openai/", "GEMINI_API_KEY")
@@ -34,7 +34,7 @@ def add_model(llm: Any, draft: Draft) -> str:
         entry = _entry(name, draft)
     draft.drop(f"the llm {name}", settings)
     key = next((key for key, known in draft.models.items() if known == entry), "")
-    key = key or fresh_name(name.rpartition("/")[2], ["default", *draft.models], "model")
+    key = key or unique_name(name.rpartition("/")[2], ["default", *draft.models], "model")
     draft.models[key] = entry
     return key
 
@@ -48,8 +48,8 @@ def _entry(name: str, draft: Draft) -> dict[str, str]:
         return {"name": model, "base_url": url}
     if variable in os.environ:
         return {"name": model, "base_url": url, "api_key_env": variable}
-    way_out = f"set {variable} and import again" if url else "give it a base_url that speaks Chat Completions"
+    advice = f"set {variable} and import again" if url else "give it a base_url that speaks Chat Completions"
     draft.notes.append(
-        f"{name} is asked of the default server, as for a gateway. To reach {provider} itself, {way_out}."
+        f"{name} is asked of the default server, as for a gateway. To reach {provider} itself, {advice}."
     )
     return {"name": name}

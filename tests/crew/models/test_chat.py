@@ -7,17 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crew.models.chat import GO_ON, shape
+from crew.models.apis.chat import GO_ON, shape
+from crew.models.endpoint import Endpoint
 from crew.models.json_calls import to_plain
 from crew.models.loose_json import encode
 from crew.models.provider import Fault
 from crew.models.quirks import Quirks
 from crew.protocols.conversation import Completion
 from crew.protocols.records import Cost
+from crew.teamfile.schema import ModelSpec
 from tests.support.conversations import answered, ask, conversations, made, request
 from tests.support.model_server import Raw, Say, call, check_shape, chunk, events, together
 
 pytestmark = pytest.mark.anyio
+
+ENDPOINT = Endpoint("default", ModelSpec(base_url="http://localhost/v1"), 8192, 1024, None)
 HABITS = st.frozensets(st.sampled_from(["bridge", "alternate", "short_ids", "no_system"]))
 
 
@@ -26,26 +30,26 @@ def piece(name=None, arguments=None, **fields):
 
 
 @given(conversations(), conversations(), HABITS)
-def test_what_was_shaped_earlier_never_changes_a_request(requests, others, habits):
+def test_what_was_shaped_earlier_never_changes_a_request(requests, others, flags):
     memo = {}
     for each in [*requests, *others, *reversed(requests)]:
-        assert shape(replace(each, memo=memo), Quirks(habits), False) == shape(
-            replace(each, memo={}), Quirks(habits), False
+        assert shape(replace(each, memo=memo), ENDPOINT, Quirks(flags)) == shape(
+            replace(each, memo={}), ENDPOINT, Quirks(flags)
         )
 
 
 @given(conversations(), HABITS, st.booleans())
-def test_any_conversation_is_valid_and_grows_only_at_its_end(requests, habits, plain):
+def test_any_conversation_is_valid_and_grows_only_at_its_end(requests, flags, plain):
     before = []
     for each in requests:
-        body = json.loads(encode(shape(to_plain(each) if plain else each, Quirks(habits), openai=False)))
+        body = json.loads(encode(shape(to_plain(each) if plain else each, ENDPOINT, Quirks(flags))))
         check_shape(body)
         messages = body["messages"]
         roles = "".join(message["role"][0] for message in messages)
-        assert "bridge" not in habits or "tu" not in roles
-        assert "alternate" not in habits or not re.search("uu|tu", roles)
-        assert "short_ids" not in habits or all(len(m["tool_call_id"]) == 9 for m in messages if m["role"] == "tool")
-        assert "alternate" in habits or messages[: len(before)] == before
+        assert "bridge" not in flags or "tu" not in roles
+        assert "alternate" not in flags or not re.search("uu|tu", roles)
+        assert "short_ids" not in flags or all(len(m["tool_call_id"]) == 9 for m in messages if m["role"] == "tool")
+        assert "alternate" in flags or messages[: len(before)] == before
         before = messages[:-1] if messages[-1]["content"] == GO_ON else messages
 
 

@@ -4,7 +4,7 @@ from email.utils import formatdate
 import pytest
 
 from crew.models.diagnosis import retry_after
-from crew.models.provider import Fatal, Overflow, Passing, Refused
+from crew.models.provider import Fatal, Overflow, Refused, Transient
 from crew.protocols.records import Cost
 from tests.support.conversations import ask
 from tests.support.model_server import Raw, Say, chunk, error, events
@@ -15,11 +15,11 @@ pytestmark = pytest.mark.anyio
 @pytest.mark.parametrize(
     ("answer", "kind", "words"),
     [
-        (error(500, "boom"), Passing, "boom"),
-        (Raw("<html>Bad gateway</html>", 502), Passing, "(HTTP 502)"),
-        (Raw({"error": {"code": 502, "message": "upstream failed"}}), Passing, "upstream"),
-        (Raw('error: {"code": 503, "message": "Loading"}\n\n'), Passing, "Loading"),
-        (error(400, "Failed to call a function.", "tool_use_failed"), Passing, "function"),
+        (error(500, "boom"), Transient, "boom"),
+        (Raw("<html>Bad gateway</html>", 502), Transient, "(HTTP 502)"),
+        (Raw({"error": {"code": 502, "message": "upstream failed"}}), Transient, "upstream"),
+        (Raw('error: {"code": 503, "message": "Loading"}\n\n'), Transient, "Loading"),
+        (error(400, "Failed to call a function.", "tool_use_failed"), Transient, "function"),
         (error(401, "No."), Fatal, "key"),
         (Raw([{"error": {"message": "API key not valid."}}], 400), Fatal, "refused the key"),
         (error(429, "Pay up.", "insufficient_quota"), Fatal, "quota"),
@@ -41,11 +41,11 @@ async def test_an_error_is_free_and_says_what_to_do(server, remote, answer, kind
 @pytest.mark.parametrize(
     ("answer", "kind", "billed"),
     [
-        (Say("Half", finish="error"), Passing, True),
+        (Say("Half", finish="error"), Transient, True),
         (Say("Half", finish="content_filter"), Refused, True),
         (Say(fields={"refusal": "I cannot."}), Refused, True),
-        (Raw({"choices": []}), Passing, False),
-        (events(chunk(content="Half"), {"error": "gone"}), Passing, False),
+        (Raw({"choices": []}), Transient, False),
+        (events(chunk(content="Half"), {"error": "gone"}), Transient, False),
     ],
 )
 async def test_a_failed_reply_is_not_free(server, remote, answer, kind, billed):
@@ -90,7 +90,7 @@ async def test_an_overflow_gives_the_stated_window(server, remote, status, field
 )
 async def test_a_rate_limit_is_shared(server, remote, answer, wait):
     server.scripts["*"] = answer
-    with pytest.raises(Passing) as raised:
+    with pytest.raises(Transient) as raised:
         await ask(remote())
     assert raised.value.shared and raised.value.retry_after == wait
 

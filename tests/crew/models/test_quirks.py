@@ -44,9 +44,9 @@ async def persist(provider):
     raise AssertionError("it never settled")
 
 
-@pytest.mark.parametrize("complaint", DEMANDS)
-async def test_a_demand_is_learnt_once_by_one_provider(server, remote, complaint):
-    server.scripts["*"] = lambda seen: "Yes." if DEMANDS[complaint](seen) else error(400, complaint)
+@pytest.mark.parametrize("message", DEMANDS)
+async def test_a_demand_is_learnt_once_by_one_provider(server, remote, message):
+    server.scripts["*"] = lambda seen: "Yes." if DEMANDS[message](seen) else error(400, message)
     provider, other = remote(params={"temperature": 0.2}), remote(params={"temperature": 0.2})
     assert [await persist(provider), await persist(provider), await persist(other)] == [1, 0, 1]
     assert all(seen.limit == 100 and "Be brief." in seen.text and "Go." in seen.text for seen in server.requests)

@@ -121,6 +121,6 @@ def test_a_complete_entry_loads_no_heavy_library():
 import sys
 from crew.models.resolve import ModelSpec, connect, resolve
 connect(resolve("m", ModelSpec(**{OTHER}, context_tokens=9000, price=dict(input=1, output=1)), dict()))
-assert not sys.modules.keys() & ("genai_prices", "openai")
+assert not sys.modules.keys() & ("genai_prices", "openai", "crew.models.embedded", "crew.models.apis.responses")
 """
     subprocess.run([sys.executable, "-c", code], check=True)

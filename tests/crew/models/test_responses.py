@@ -10,9 +10,9 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from openai.types.responses.response_input_param import FunctionCallOutput
 from pydantic import TypeAdapter
 
+from crew.models.apis.responses import shape
 from crew.models.loose_json import encode
-from crew.models.provider import Overflow, Passing, Refused
-from crew.models.responses import shape
+from crew.models.provider import Overflow, Refused, Transient
 from crew.protocols.conversation import Completion
 from tests.support.conversations import answered, ask, conversations, made
 from tests.support.model_server import Raw, events
@@ -130,13 +130,13 @@ TOO_LONG = sdk.ResponseErrorEvent(type="error", code="context_length_exceeded", 
 @pytest.mark.parametrize(
     ("answer", "kind", "tokens"),
     [
-        (streamed(response(status="failed", error={"code": "server_error", "message": "Oops."})), Passing, 59),
+        (streamed(response(status="failed", error={"code": "server_error", "message": "Oops."})), Transient, 59),
         (streamed(response(status="failed", error={"code": "invalid_prompt", "message": "No."})), Refused, 59),
         (streamed(response(status="incomplete", incomplete_details={"reason": "content_filter"})), Refused, 59),
         (streamed(response(message("", part={"type": "refusal", "refusal": "No."}))), Refused, 59),
-        (streamed(response(CALL), last=False), Passing, None),
+        (streamed(response(CALL), last=False), Transient, None),
         (events(TOO_LONG.to_dict()), Overflow, 0),
-        (Raw({"choices": []}), Passing, None),
+        (Raw({"choices": []}), Transient, None),
     ],
 )
 async def test_a_failure_keeps_its_cost(server, remote, answer, kind, tokens):

@@ -5,7 +5,7 @@ import socket
 import anyio
 import pytest
 
-from crew.models.provider import Fatal, Passing
+from crew.models.provider import Fatal, Transient
 from crew.protocols.records import Cost
 from tests.support.conversations import ask
 from tests.support.model_server import HANG_UP, Gate, ModelServer, Raw, Say, chunk, error, events
@@ -22,7 +22,7 @@ LONGER = {"Content-Length": 9999}
 )
 async def test_a_broken_answer_has_an_unknown_cost(server, remote, answer):
     server.scripts["*"] = answer
-    with pytest.raises(Passing) as raised:
+    with pytest.raises(Transient) as raised:
         await ask(remote(timeout_seconds=0.5 if answer.delay else 30))
     assert raised.value.usage is None
 
@@ -36,7 +36,7 @@ async def test_a_stalled_stream_times_out(remote):
     async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener, anyio.create_task_group() as group:
         group.start_soon(listener.serve, stall)
         port = listener.extra(anyio.abc.SocketAttribute.local_port)
-        with pytest.raises(Passing, match="timeout_seconds"):
+        with pytest.raises(Transient, match="timeout_seconds"):
             await ask(remote(base_url=f"127.0.0.1:{port}", timeout_seconds=0.5))
         group.cancel_scope.cancel()
 
@@ -49,7 +49,7 @@ async def test_a_reply_that_finished_survives_a_hang_up(server, remote):
 async def test_a_refused_connection_is_free(remote):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        with pytest.raises(Passing, match="is running") as raised:
+        with pytest.raises(Transient, match="is running") as raised:
             await ask(remote(base_url=f"http://me:hunter22@127.0.0.1:{unheard.getsockname()[1]}", timeout_seconds=5))
     assert raised.value.usage == Cost() and "hunter22" not in str(raised.value)
 
@@ -71,7 +71,7 @@ async def test_a_redirect_is_not_followed(server, remote):
 
 async def test_a_login_and_a_query_in_the_address_are_sent_but_never_shown(server, remote):
     server.scripts["*"] = error(500, "hunter22 and token-1 are wrong")
-    with pytest.raises(Passing, match=r"\*\*\* and \*\*\*"):
+    with pytest.raises(Transient, match=r"\*\*\* and \*\*\*"):
         await ask(remote(base_url=server.url.replace("//", "//me:hunter22@") + "?code=token-1"))
     [seen] = server.requests
     assert (seen.path, seen.headers["authorization"]) == ("/v1/chat/completions?code=token-1", "Basic bWU6aHVudGVyMjI=")

@@ -4,12 +4,13 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from crew.models.chat import GO_ON, NO_OUTPUT
-from crew.models.diagnosis import Complaint
+from crew.models.apis.chat import GO_ON, NO_OUTPUT, function_schema
+from crew.models.diagnosis import ServerError
 from crew.models.loose_json import encode
 from crew.models.near_misses import make_call
 from crew.models.provider import Listener
-from crew.models.reader import Reader, read_usage
+from crew.models.reader import ReplyReader, read_usage
+from crew.models.remote import HttpApi
 from crew.protocols.conversation import Completion, Request, ToolResult
 from crew.protocols.events import Replied
 from crew.protocols.records import Call
@@ -37,21 +38,12 @@ def shape(request: Request) -> dict[str, Any]:
     }
     if request.tools:
         # Strict is the default here, and would make every optional argument required.
-        body["tools"] = [
-            {
-                "type": "function",
-                "name": t.name,
-                "description": t.description,
-                "parameters": t.parameters,
-                "strict": False,
-            }
-            for t in request.tools
-        ]
+        body["tools"] = [{"type": "function", **function_schema(t), "strict": False} for t in request.tools]
     return body
 
 
 def _reply_items(turn: Replied) -> list[Item]:
-    """`extra` outlines the output in its order. Words and calls are stored once, in the turn, and filled in here."""
+    """Rebuild a reply's output items: `extra` has their order and ids, and the turn has their text and calls."""
     text, thoughts, calls = io.StringIO(turn.text), io.StringIO(turn.reasoning), list(turn.calls)
     items: list[Item] = []
     for item in turn.extra.get("outline", ()):
@@ -83,18 +75,18 @@ def _call_item(call: Call) -> Item:
     return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": encode(call.args).decode()}
 
 
-class ResponsesReader(Reader):
+class ResponsesReader(ReplyReader):
     def __init__(self, listener: Listener) -> None:
         super().__init__(listener)
         self._items: list[Item] = []
         self._response: dict[str, Any] = {}
 
-    def take(self, event: Any) -> None:
+    def feed(self, event: Any) -> None:
         match event.get("type"):
             case "response.output_text.delta":
-                self.tell(event["delta"])
+                self.emit(event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self.tell(event["delta"], reasoning=True)
+                self.emit(event["delta"], reasoning=True)
             case "response.output_item.added":
                 self._begun = True
             case "response.output_item.done":
@@ -102,20 +94,20 @@ class ResponsesReader(Reader):
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._finish(event["response"])
             case "error":
-                raise self.complaint(event)
+                raise self.error_in_reply(event)
             case None:  # not streamed
                 self._finish(event)
 
     def _finish(self, response: dict[str, Any]) -> None:
         self.usage = read_usage(response.get("usage"))
         if response.get("error"):
-            raise self.complaint(response)
+            raise self.error_in_reply(response)
         self._response, self.finished = response, True
 
     def completion(self) -> Completion:
         status = self._response.get("status", "completed" if "output" in self._response else "nothing")
         if status not in ("completed", "incomplete"):
-            raise Complaint(f"the response ended with '{status}'", usage=self.usage)
+            raise ServerError(f"the response ended with '{status}'", usage=self.usage)
         if (self._response.get("incomplete_details") or {}).get("reason") == "content_filter":
             raise self.refusal()
         texts: list[str] = []
@@ -137,8 +129,8 @@ class ResponsesReader(Reader):
                 outline.append(_pick(item, "type", "id", "phase") | {"length": len(words)})
         text, reasoning = _GAP.join(texts), _GAP.join(thoughts)
         if not self._items and not self._begun:
-            self.tell(reasoning, reasoning=True)
-            self.tell(text)
+            self.emit(reasoning, reasoning=True)
+            self.emit(text)
         extra = {"outline": outline} if outline else {}
         return Completion(text, reasoning, tuple(calls), extra, self.usage, cut_off=status == "incomplete")
 
@@ -151,3 +143,6 @@ class ResponsesReader(Reader):
 
 def _pick(item: Item, *keys: str) -> Item:
     return {key: item[key] for key in keys if item.get(key) is not None}
+
+
+API = HttpApi(lambda request, endpoint, quirks: shape(request), ResponsesReader)

@@ -1,0 +1,1 @@
+"""One module for each HTTP API. `crew.teamfile.providers` lists them."""
