@@ -1,10 +1,10 @@
-"""One question to a model, as a run of one task: so it is under the budget, retried and journalled like any other."""
+"""Asks a model one question as a one-task run, so that the call is budgeted, retried and journalled."""
 
 import re
 
 import anyio
 
-from crew.learning.bench import Bench
+from crew.learning.run_group import RunGroup
 from crew.protocols.tasks import TaskSpec
 from crew.teamfile.schema import AgentSpec, TeamSpec
 from crew.teamfile.setup import Setup
@@ -24,8 +24,8 @@ def writer(setup: Setup, name: str, model: str, instruction: str) -> Setup:
     return setup.model_copy(update={"team": team})
 
 
-def ask(bench: Bench, run: str, team: Setup, material: str) -> str:
-    """What a `writer` makes of the material, or nothing if it fails. Raises `Halt`."""
+def ask(bench: RunGroup, run: str, team: Setup, material: str) -> str:
+    """Run a `writer` team on the material. Returns its text, or an empty one if it fails. Raises `Halt`."""
     state = anyio.run(bench.run, run, team, material, lambda workspace: None)
     text = state.summary.strip() if state.status == "done" else ""
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text

@@ -23,7 +23,7 @@ class Case(Spec):
     goal: Text
     check: Text
     files: dict[Text, Text | None] = Field(default={})
-    hidden: dict[Text, Text | None] = Field(default={})  # laid over the result, for the check alone
+    hidden: dict[Text, Text | None] = Field(default={})  # written over a copy of the result; only the check sees them
 
 
 def cases_path(given: str) -> Path:
@@ -32,7 +32,7 @@ def cases_path(given: str) -> Path:
 
 
 def load_cases(path: Path, only: str | None = None) -> list[Case]:
-    """Each has a name of its own. `only` is a glob on those."""
+    """Read the cases, each with a unique name. `only` is a glob on the names."""
     cases = _CaseReader(read_document(path)).cases()
     if not (chosen := [case for case in cases if fnmatch(case.name, plain_name(only or "*"))]):
         nearest = suggest(only or "", [case.name for case in cases])
@@ -51,14 +51,14 @@ class _CaseReader(Reader):
         for index, (item, line) in enumerate(self._items(root, ())):
             self.document.lines[where := ("cases", index)] = line
             if case := self._spec(item, Case, where):
-                self._settle(case, index + 1, where)
+                self._normalise(case, index + 1, where)
                 if cases.setdefault(case.name, case) is not case:
                     self.document.fault((*where, "name"), f"Another case is called '{case.name}'. Rename one.")
         if self.document.faults:
             raise self.document.error()
         return list(cases.values())
 
-    def _settle(self, case: Case, number: int, where: Where) -> None:
+    def _normalise(self, case: Case, number: int, where: Where) -> None:
         case.name = _slug(case.name) or _slug(f"{number} {case.goal}")
         for key, text in (("goal", case.goal), ("check", case.check)):
             if not 0 < len(text.strip()) <= MAX_GOAL:
@@ -78,5 +78,5 @@ class _CaseReader(Reader):
 
 
 def _slug(text: str) -> str:
-    """Fit to name a run and a folder."""
+    """A name that is safe for a run and a folder."""
     return re.sub(r"\W+", "-", text[:200].casefold()).strip("-")[:40].rstrip("-")

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from crew.launch.readiness import Say
-from crew.learning.evaluation import Contender
-from crew.learning.improving import Finding
+from crew.learning.evaluation import Variant
+from crew.learning.improving import SearchResult
 from crew.learning.scores import CaseResult, Score
 from crew.learning.trials import Trial
 from crew.protocols.text import one_line
@@ -43,8 +43,8 @@ def trial_line(trial: Trial) -> str:
     return f"{'✓' if trial.passed else '✗'} {trial.name} ({who}){said}"
 
 
-def comparison(contenders: Sequence[Contender], scores: Sequence[Score]) -> str:
-    """A column for each contender."""
+def comparison(contenders: Sequence[Variant], scores: Sequence[Score]) -> str:
+    """A table of results, with a column for each team and model."""
     rows = [["", *(c.bench.setup.name for c in contenders)], ["", *(one_line(c.bench.model, 48) for c in contenders)]]
     for name in dict.fromkeys(result.case for result in scores[0].cases):
         rows.append([name, *(_marks([r for r in score.cases if r.case == name]) for score in scores)])
@@ -65,20 +65,18 @@ def log_hint(trial: Trial) -> str:
     return f"To see a run: CREW_HOME={shlex.quote(str(trial.bench.home))} crew log {trial.name}"
 
 
-def finding_text(finding: Finding) -> str:
-    before = f"Held-back cases, present prompt: {finding.before}"
-    if finding.after is None:
-        if finding.rewrites:
-            return f"{before}\nNone of {finding.rewrites} rewrite(s) did better on the other cases. The prompt stays."
-        which = "held back" if finding.before.passed == finding.before.total else "that a rewrite would learn from"
+def finding_text(result: SearchResult) -> str:
+    before = f"Held-back cases, present prompt: {result.before}"
+    if result.after is None:
+        if result.rewrites:
+            return f"{before}\nNone of {result.rewrites} rewrite(s) did better on the other cases. The prompt stays."
+        which = "held back" if result.before.passed == result.before.total else "that a rewrite would learn from"
         return f"{before}\nThe prompt passes every case {which}, so it stays. Add harder cases."
-    diff = difflib.unified_diff(
-        finding.old.splitlines(), finding.new.splitlines(), "present", "new", n=999, lineterm=""
-    )
-    verdict = "The new prompt wins." if finding.wins else "The new prompt does not win, so the present one stays."
-    if finding.wins and finding.after.interval[0] <= finding.before.interval[1]:
+    diff = difflib.unified_diff(result.old.splitlines(), result.new.splitlines(), "present", "new", n=999, lineterm="")
+    verdict = "The new prompt wins." if result.wins else "The new prompt does not win, so the present one stays."
+    if result.wins and result.after.interval[0] <= result.before.interval[1]:
         verdict += " The intervals overlap, so it may be luck: more cases would tell."
-    return "\n".join([*diff, "", before, f"Held-back cases, new prompt:     {finding.after}", verdict])
+    return "\n".join([*diff, "", before, f"Held-back cases, new prompt:     {result.after}", verdict])
 
 
 def _marks(results: Sequence[CaseResult]) -> str:

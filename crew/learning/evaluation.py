@@ -8,35 +8,37 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from crew.launch.readiness import Say
-from crew.learning.bench import Bench, fingerprint
 from crew.learning.cases import Case
+from crew.learning.run_group import RunGroup, fingerprint
 from crew.learning.trials import Trial
 from crew.sandbox import choose_sandbox
 from crew.teamfile.setup import Setup
 
 
 @dataclass(frozen=True)
-class Contender:
-    bench: Bench
+class Variant:
+    """One team on one model, with its trials."""
+
+    bench: RunGroup
     trials: list[Trial]
 
 
 @contextmanager
 def contenders(
     setups: Sequence[Setup], file: Path, cases: Sequence[Case], repeat: int, fresh: bool, say: Say
-) -> Iterator[list[Contender]]:
-    """Each has an equal share of the first one's budget, and the trials that it has finished before."""
+) -> Iterator[list[Variant]]:
+    """A variant for each setup, with its earlier results and an equal share of the first setup's budget."""
     total = setups[0].budget()
     share = replace(total, usd=total.usd / len(setups), tokens=total.tokens // len(setups))
     for setup in setups:
         choose_sandbox(setup.team.sandbox.choice)
-    benches = [Bench(setup, share, say, file) for setup in setups]
+    benches = [RunGroup(setup, share, say, file) for setup in setups]
     key = fingerprint([bench.identity() for bench in benches], [case.model_dump() for case in cases])
     with ExitStack() as stack:
-        entered = []
+        variants = []
         for number, bench in enumerate(benches, 1):
             name = f"eval-{key}-{number}"
             stack.enter_context(closing(bench.open(name, Path("crew-work", name), fresh)))
             trials = [Trial(bench, f"{case.name}.{n + 1}", bench.setup, case) for n in range(repeat) for case in cases]
-            entered.append(Contender(bench, trials))
-        yield entered
+            variants.append(Variant(bench, trials))
+        yield variants

@@ -1,4 +1,4 @@
-"""A person's ratings and lessons. No command of an agent leads here."""
+"""Saves a person's ratings and lessons. Agents have no command that does."""
 
 from crew.memory.journal.controls import addressee
 from crew.memory.journal.runs import RunFolder
@@ -13,7 +13,7 @@ from crew.runtime.stores import lessons_of
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
 
-_CAST = (ev.RunStarted, ev.AgentJoined, ev.Planned)
+_TEAM_EVENTS = (ev.RunStarted, ev.AgentJoined, ev.Planned)
 
 
 def setup_of(state: State) -> Setup:
@@ -22,7 +22,7 @@ def setup_of(state: State) -> Setup:
 
 def teach(folder: RunFolder, to: str, text: str) -> Lesson:
     """Keep a lesson for the run's team. `to` is an agent, `all`, or a task, which stands for its agent."""
-    state = folder.state(only=_CAST)
+    state = folder.state(only=_TEAM_EVENTS)
     address = addressee(state, to)
     agent = address if address in (ALL, *state.agents) else state.tasks[address].task.agent
     return add_lesson(setup_of(state), agent, text, f"run {folder.id}")
@@ -30,7 +30,7 @@ def teach(folder: RunFolder, to: str, text: str) -> Lesson:
 
 def rate(folder: RunFolder, good: bool, task: str | None = None, note: str | None = None) -> Lesson | None:
     """Rate a task, or the whole run. A note becomes a lesson for the task's agent, or for the team."""
-    state = folder.state(only=_CAST)
+    state = folder.state(only=_TEAM_EVENTS)
     id = _task_id(state, task) if task else ""
     lesson = None
     if note and note.strip():

@@ -1,4 +1,4 @@
-"""The search for a better prompt. GEPA chooses what to try; every run and every rewrite is made on Crew's bench."""
+"""Searches for a better prompt. GEPA chooses what to try, and Crew makes every run and model call."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -8,9 +8,9 @@ from typing import Any
 
 from crew.launch.readiness import Say
 from crew.learning.asking import ask, writer
-from crew.learning.bench import Bench, fingerprint
 from crew.learning.cases import Case
 from crew.learning.rated import rated_work
+from crew.learning.run_group import RunGroup, fingerprint
 from crew.learning.scores import Score, score
 from crew.learning.trials import Trial, run_trials
 from crew.protocols.errors import CrewError, Halt
@@ -33,7 +33,7 @@ Candidate = dict[str, str]  # GEPA's form: the agent's name, and its prompt
 
 
 @dataclass(frozen=True)
-class Finding:
+class SearchResult:
     old: str
     new: str  # the same, if no rewrite did better on the cases that the rewriter saw
     before: Score  # on the cases held back
@@ -58,9 +58,9 @@ def with_prompt(setup: Setup, agent: str, prompt: str) -> Setup:
 
 @dataclass
 class Search:
-    """Seeded, on a bench that remembers: a second search retraces the first at no cost. It is GEPA's adapter too."""
+    """One search, and GEPA's adapter. It is seeded and its runs are kept, so repeating it costs nothing."""
 
-    bench: Bench
+    bench: RunGroup
     agent: str
     cases: Sequence[Case]
     repeat: int
@@ -69,7 +69,7 @@ class Search:
     _rewrites: int = 0
     _halt: Halt | None = None
 
-    def find(self, rounds: int, ended: Callable[[Trial], None]) -> Finding:
+    def find(self, rounds: int, ended: Callable[[Trial], None]) -> SearchResult:
         """Every second case is held back. Raises `Halt` if a run stops short."""
         self._ended = ended
         old, seen, held_back = prompt_of(self.bench.setup, self.agent), list(self.cases[::2]), self.cases[1::2]
@@ -77,9 +77,9 @@ class Search:
         before = score(self._try(old, held_back))
         new = self._search(old, seen, rounds) if before.passed < before.total else old
         if new == old:
-            return Finding(old, old, before, None, self._rewrites)
+            return SearchResult(old, old, before, None, self._rewrites)
         self.say("Scoring the best rewrite on the cases held back.")
-        return Finding(old, new, before, score(self._try(new, held_back)), self._rewrites)
+        return SearchResult(old, new, before, score(self._try(new, held_back)), self._rewrites)
 
     def _search(self, prompt: str, cases: list[Case], rounds: int) -> str:
         from gepa.api import optimize
@@ -122,28 +122,28 @@ class Search:
         return EvaluationBatch([None] * len(batch), [sum(t.passed for t in each) / len(each) for each in tries], worst)
 
     def make_reflective_dataset(self, candidate: Candidate, batch: Any, _: list[str]) -> dict[str, list[Any]]:
-        return {self.agent: [{"account": "\n".join(self._account(trial))} for trial in batch.trajectories]}
+        return {self.agent: [{"summary": "\n".join(self._run_summary(trial))} for trial in batch.trajectories]}
 
     def propose_new_texts(self, candidate: Candidate, evidence: Mapping[str, list[Any]], _: list[str]) -> Candidate:
         self._rewrites += 1
         self.say(f"Rewrite {self._rewrites}.")
         setup, prompt = self.bench.setup, candidate[self.agent]
         model = setup.team.agents[self.agent].model
-        accounts = [*(item["account"] for item in evidence[self.agent]), *self._persons_view()]
-        room = self.bench.endpoints[model].context_tokens // len(accounts)  # a character a token: a quarter of it
-        material = "\n\n".join([f"The prompt of '{self.agent}':\n{prompt}", *(clip(text, room) for text in accounts)])
+        summaries = [*(item["summary"] for item in evidence[self.agent]), *self._user_feedback()]
+        room = self.bench.endpoints[model].context_tokens // len(summaries)  # in characters: a quarter of the window
+        material = "\n\n".join([f"The prompt of '{self.agent}':\n{prompt}", *(clip(text, room) for text in summaries)])
         name = f"rewrite.{self._rewrites}.{fingerprint(prompt)}"
         rewriter = writer(setup, "rewriter", model, _INSTRUCTION)
         try:
             return {self.agent: ask(self.bench, name, rewriter, material) or prompt}
-        except Halt as halt:  # GEPA would take it for one bad proposal, and go on
+        except Halt as halt:  # GEPA would swallow it as one bad proposal
             self._halt = halt
             return candidate
 
     def log(self, message: str) -> None:
         """GEPA's own commentary is not shown."""
 
-    def _account(self, trial: Trial) -> Iterator[str]:
+    def _run_summary(self, trial: Trial) -> Iterator[str]:
         assert trial.verdict is not None
         yield f"A run that {'passed' if trial.passed else 'FAILED'}. Its goal: {clip(trial.case.goal, 2000)}"
         if trial.passed:
@@ -158,7 +158,7 @@ class Search:
         yield f"The run ended as {state.status}. {one_line(state.reason, 400)}"
         yield f"The final check, `{one_line(trial.case.check, 400)}`, printed:\n{clip(trial.verdict.output, 1500)}"
 
-    def _persons_view(self) -> Iterator[str]:
+    def _user_feedback(self) -> Iterator[str]:
         if taught := self.bench.lessons.brief("", self.agent):
             yield f"What the user has asked of this agent:\n{taught}"
         ours = [
@@ -187,7 +187,7 @@ def searching(
     if len(cases) < 2:
         raise CrewError("Improving takes at least two cases, since half are held back. Ten or more tell far more.")
     choose_sandbox(setup.team.sandbox.choice)
-    bench = Bench(setup, setup.budget(), say, file)
+    bench = RunGroup(setup, setup.budget(), say, file)
     if bench.endpoints[setup.team.agents[agent].model].tiny:
         say("A model this small is never shown an agent's prompt, so any change in its score is chance.")
     name = f"improve-{fingerprint(bench.identity(), agent, [case.model_dump() for case in cases])}"

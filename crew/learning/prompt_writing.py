@@ -20,11 +20,11 @@ from crew.teamfile.schema import TeamFileSpec
 
 
 def write_prompt(file: Path, team: str, agent: str, prompt: str) -> None:
-    """An edit stands only if the file then reads the same in all but this prompt."""
+    """Set the agent's prompt. An edit is kept only if the file then parses the same in all but that prompt."""
     refusal = f"{file} was not changed. Copy the prompt under '{agent}' yourself"
     try:
         file = file.resolve()
-        saved, wanted = decode(file.read_bytes()), _meaning(file)
+        saved, wanted = decode(file.read_bytes()), _parsed(file)
         if not wanted or team not in wanted.teams or agent not in wanted.teams[team].agents:
             raise CrewError(f"{refusal}: the file has been edited meanwhile.")
         wanted.teams[team].agents[agent].prompt = prompt
@@ -32,7 +32,7 @@ def write_prompt(file: Path, team: str, agent: str, prompt: str) -> None:
             draft = Path(shutil.copy(file, scratch))
             for text in _edits(saved.text, team, agent, prompt):
                 draft.write_bytes(saved.encode(text))
-                if (found := _meaning(draft)) and found.model_dump() == wanted.model_dump():
+                if (found := _parsed(draft)) and found.model_dump() == wanted.model_dump():
                     draft.replace(file)
                     return
     except (OSError, CommandError, yaml.YAMLError) as error:
@@ -40,7 +40,7 @@ def write_prompt(file: Path, team: str, agent: str, prompt: str) -> None:
     raise CrewError(f"{refusal}: it shares its entry with others, through an alias or a merge.")
 
 
-def _meaning(file: Path) -> TeamFileSpec | None:
+def _parsed(file: Path) -> TeamFileSpec | None:
     with suppress(CrewError):
         spec = Reader(document := read_document(file)).read()
         return None if document.faults else spec
@@ -48,7 +48,7 @@ def _meaning(file: Path) -> TeamFileSpec | None:
 
 
 def _edits(text: str, team: str, agent: str, prompt: str) -> Iterator[str]:
-    """The more readable first."""
+    """Candidate texts for the edited file, the most readable first."""
     node: Node | None = next(
         filter(lambda root: isinstance(root, MappingNode), yaml.compose_all(text, yaml.SafeLoader))
     )

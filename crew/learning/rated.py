@@ -25,7 +25,9 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Work:
+class RatedWork:
+    """One conversation that a person has rated."""
+
     rating: Rating
     setup: Setup
     state: State
@@ -34,7 +36,7 @@ class Work:
 
     @property
     def job(self) -> tuple[str, ...]:
-        """The same for two tries at one task."""
+        """The goal, agent and task description, which identify two tries at the same task."""
         texts = self.state.started.goal, self.thread.agent, self.thread.task.description if self.thread.task else ""
         return tuple(" ".join(text.split()) for text in texts)
 
@@ -67,18 +69,18 @@ class Work:
         ]
 
 
-def rated_work() -> list[Work]:
+def rated_work() -> list[RatedWork]:
     """In the order in which it was rated."""
     return sorted((work for run in all_runs() for work in _work_in(run)), key=lambda work: work.rating.time)
 
 
-def sft_rows(rated: Iterable[Work]) -> Iterator[Row]:
+def sft_rows(rated: Iterable[RatedWork]) -> Iterator[Row]:
     for work in rated:
         if work.rating.good:
             yield {"messages": work.messages(), "tools": work.tools()}
 
 
-def dpo_rows(rated: Iterable[Work]) -> Iterator[Row]:
+def dpo_rows(rated: Iterable[RatedWork]) -> Iterator[Row]:
     """For each task, its latest good try against its latest bad one."""
     latest = {(work.job, work.rating.good): work for work in rated}
     for (job, good), work in latest.items():
@@ -87,7 +89,7 @@ def dpo_rows(rated: Iterable[Work]) -> Iterator[Row]:
             yield {"prompt": chosen[:2], "chosen": chosen[2:], "rejected": rejected[2:], "tools": work.tools()}
 
 
-def _work_in(run: RunFolder) -> Iterable[Work]:
+def _work_in(run: RunFolder) -> Iterable[RatedWork]:
     """A task's own rating wins over the run's."""
     if not (ratings := ratings_of(run)):
         return ()
@@ -105,12 +107,12 @@ def _work_in(run: RunFolder) -> Iterable[Work]:
         setup = setup_of(state)
         for thread in _covered(rating, state):
             if any(exchange.reply for exchange in transcripts[thread.id].exchanges):
-                found[thread.id] = Work(rating, setup, state, thread, transcripts[thread.id])
+                found[thread.id] = RatedWork(rating, setup, state, thread, transcripts[thread.id])
     return found.values()
 
 
 def _covered(rating: Rating, state: State) -> list[Thread]:
-    """Praise for a run is no praise for a task that failed in it."""
+    """The conversations that a rating applies to. A good rating of a run skips its unfinished tasks."""
     if rating.task:
         tasks = [state.tasks[rating.task]]
     else:

@@ -13,7 +13,7 @@ import typer
 from crew.launch.launcher import MAX_GOAL
 from crew.launch.readiness import Say, endpoints_of
 from crew.learning.asking import ask, writer
-from crew.learning.bench import Bench
+from crew.learning.run_group import RunGroup
 from crew.protocols.errors import CommandError, CrewError, Halt
 from crew.roles.files.text import decode
 from crew.teamfile.setup import Setup
@@ -26,12 +26,12 @@ _INSTRUCTION = (
 
 
 def propose(setup: Setup, goal: str, say: Say) -> tuple[Setup, str]:
-    """The goal with criteria below it, and the setup with what is left of its budget."""
+    """Return the setup with its remaining budget, and the goal with success criteria added."""
     if len(goal) > MAX_GOAL:
         raise CrewError(f"A goal takes up to {MAX_GOAL:,} characters. Put the rest in a file in the workspace.")
     lead = min(setup.team.agents.values(), key=lambda agent: agent.role != "manager")
     team, budget = writer(setup, "refiner", lead.model, _INSTRUCTION), setup.budget()
-    bench = Bench(team, budget, say)
+    bench = RunGroup(team, budget, say)
     with tempfile.TemporaryDirectory() as scratch, closing(bench.open(f"refine-{secrets.token_hex(5)}", Path(scratch))):
         try:
             criteria = ask(bench, "refine", team, goal)

@@ -1,4 +1,4 @@
-"""What a set of trials comes to."""
+"""The pass rate, confidence interval and cost of a set of trials."""
 
 import math
 from collections import defaultdict
@@ -45,7 +45,7 @@ class Score:
 
 
 def score(trials: Sequence[Trial]) -> Score:
-    """The spend is that of their whole benches."""
+    """The cost covers every run in the trials' groups, not only these trials."""
     results = list(map(_result, trials))
     by_case = defaultdict(list)
     for trial in trials:

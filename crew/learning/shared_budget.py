@@ -16,8 +16,8 @@ from crew.protocols.state import State
 _POLL_SECONDS = 0.02
 
 
-class Purse:
-    """It keeps no figures of its own: the runs' journals are the record."""
+class SharedBudget:
+    """Adds up the spending of many runs, from their journals, and holds it under one limit."""
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
@@ -35,8 +35,8 @@ class Purse:
     def calls(self) -> int:
         return sum(run.total.calls for run in self.accounts.values())
 
-    async def room_for(self, worst: Cost) -> None:
-        """Waits for the calls in flight in any run. Raises `Halt` if it does not fit with none left."""
+    async def wait_for_room(self, worst: Cost) -> None:
+        """Wait until the cost fits. Raises `Halt` if it does not, and no call is left in flight in any run."""
         while shortfall := self._shortfall(worst):
             if not any(run.in_flight for run in self.accounts.values()):
                 raise Halt(f"The budget ran out: {shortfall}.")
@@ -53,15 +53,15 @@ class Purse:
 
 
 class SharedLedger(Ledger):
-    """For a run whose own budget is the whole purse."""
+    """A run's ledger that checks the shared budget first. The run's own budget is the whole shared one."""
 
-    def __init__(self, purse: Purse, state: State, bus: Bus, note: Callable[[Event], None]) -> None:
+    def __init__(self, purse: SharedBudget, state: State, bus: Bus, note: Callable[[Event], None]) -> None:
         super().__init__(state, bus, note)
         self._purse = purse
 
     @asynccontextmanager
     async def reserve(self, waiter: str, thread: str, model: str, worst: Cost) -> AsyncIterator[Reservation]:
-        await self._purse.room_for(worst)
-        # What fits the purse fits the run, so it is reserved before any other call can look.
+        await self._purse.wait_for_room(worst)
+        # What fits the shared budget fits the run's, so this never waits and no other call can slip in.
         async with super().reserve(waiter, thread, model, worst) as reservation:
             yield reservation

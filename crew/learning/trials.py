@@ -12,8 +12,8 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from crew.learning.bench import Bench
 from crew.learning.cases import Case
+from crew.learning.run_group import RunGroup
 from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import row
 from crew.protocols import events as ev
@@ -28,7 +28,7 @@ PARALLEL = 4
 
 @dataclass
 class Trial:
-    bench: Bench
+    bench: RunGroup
     name: str  # of its run
     setup: Setup
     case: Case
@@ -36,7 +36,7 @@ class Trial:
     stopped: str = ""  # why it could not go on
 
     def __post_init__(self) -> None:
-        """The verdict is in the run's journal, after its end."""
+        """Load an earlier verdict, which is stored in the run's journal after its end."""
         if self.folder.journal_path.exists():
             with closing(self.folder.journal()) as journal:
                 events = [event for _, event in journal.read(only=(ev.RunResumed, ev.RunEnded, ev.Checked))]
@@ -52,7 +52,7 @@ class Trial:
     def passed(self) -> bool:
         return bool(self.verdict and self.verdict.passed)
 
-    async def carry_out(self) -> None:
+    async def run(self) -> None:
         goal = self.setup.goal(self.case.goal)
         state = await self.bench.run(self.name, self.setup, goal, partial(lay_out, self.case.files))
         workspace = Path(state.started.workspace)
@@ -63,9 +63,9 @@ class Trial:
 
 
 def run_trials(trials: Sequence[Trial], parallel: int | None, ended: Callable[[Trial], None]) -> None:
-    """Those that are not judged yet. Once one has stopped short, no other starts on its bench."""
+    """Run the trials that have no verdict. Once one halts, no other in its group starts."""
     waiting = (trial for trial in trials if not trial.verdict)
-    halted: set[Bench] = set()
+    halted: set[RunGroup] = set()
     errors: list[CrewError] = []
 
     async def work() -> None:
@@ -73,7 +73,7 @@ def run_trials(trials: Sequence[Trial], parallel: int | None, ended: Callable[[T
             if trial.bench in halted or errors:
                 continue
             try:
-                await trial.carry_out()
+                await trial.run()
             except Halt as halt:
                 trial.stopped = str(halt)
                 halted.add(trial.bench)
@@ -118,7 +118,7 @@ async def judge(case: Case, workspace: Path, setup: Setup, unreadable: tuple[Pat
 
 
 def lay_out(files: Mapping[str, str | None], root: Path) -> None:
-    """Whatever is in a file's way goes, and no link is followed."""
+    """Write files under `root`, removing whatever is in their way and following no link."""
     for name, text in files.items():
         path = root
         for part in Path(name).parts:

@@ -54,7 +54,7 @@ def lock(name: str, on_wait: Callable[[], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def writing(target: Path) -> Iterator[Path]:
-    """Give a temporary path, which becomes `target` only if the block ends well. Hold the model's lock."""
+    """Yield a temporary path that becomes `target` if the block succeeds. The caller holds the model's lock."""
     partial = target.with_suffix(".partial")
     try:
         yield partial

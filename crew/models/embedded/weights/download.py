@@ -28,6 +28,8 @@ _SETTINGS = re.compile(
 
 @dataclass(frozen=True)
 class Download:
+    """The files to download for one model."""
+
     repo: str
     settings: list[str]  # the small files that go with safetensors
     weights: dict[str, int]  # each file's size
@@ -38,7 +40,7 @@ class Download:
 
     @property
     def remaining(self) -> int:
-        """The bytes that an earlier, interrupted download did not bring."""
+        """The bytes that are not in the hub's cache yet."""
         cached = {file for file in self.weights if isinstance(try_to_load_from_cache(self.repo, file), str)}
         return sum(size for file, size in self.weights.items() if file not in cached)
 

@@ -1,4 +1,4 @@
-"""Choose the best model that this machine can get and hold."""
+"""Choose the best model that this machine can download and run, from `LADDER`, a list ranked by quality."""
 
 import importlib.util
 from pathlib import Path
@@ -39,14 +39,14 @@ def obtain(name: str, say: Say) -> str:
         if model != wanted and not find(model) and any(_is_ready(each) for each in lower if each in GOOD):
             continue
         try:
-            weights = _secure(model, model == wanted, online, say)
+            weights = _make_ready(model, model == wanted, online, say)
         except Unavailable as error:
             online = online and not isinstance(error, Offline)
             passed_over = True
             say(f"{_title(model)} {error}.")
             continue
         if passed_over:
-            say(_stepping_down(model, wanted))
+            say(_fallback_notice(model, wanted))
         if weights.tiny:
             say(TINY_NOTICE)
         return LOCAL + model
@@ -66,10 +66,10 @@ def _wanted(name: str) -> str:
 
 
 def _candidates(wanted: str) -> list[str]:
-    rungs = list(LADDER)
-    if wanted in rungs:
-        return rungs[rungs.index(wanted) :]
-    return [wanted, *rungs] if wanted else rungs
+    ranked = list(LADDER)
+    if wanted in ranked:
+        return ranked[ranked.index(wanted) :]
+    return [wanted, *ranked] if wanted else ranked
 
 
 def _is_ready(model: str) -> bool:
@@ -77,7 +77,7 @@ def _is_ready(model: str) -> bool:
     return weights is not None and weights.path.is_file() and fits(weights.size)
 
 
-def _secure(model: str, named: bool, online: bool, say: Say) -> Weights:
+def _make_ready(model: str, named: bool, online: bool, say: Say) -> Weights:
     weights = find(model) or _download(model, online, say)
     if weights.path.is_dir():
         weights = _convert(model, weights, named, say)
@@ -111,7 +111,7 @@ def _convert(model: str, source: Weights, named: bool, say: Say) -> Weights:
     return find(model) or source
 
 
-def _stepping_down(model: str, wanted: str) -> str:
+def _fallback_notice(model: str, wanted: str) -> str:
     best, second = GOOD
     if model == second and not wanted and not find(best):
         return f"Using {_title(model)} from now on. To try {_title(best)} again, give --model {LOCAL}{best}"

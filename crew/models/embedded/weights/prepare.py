@@ -17,12 +17,12 @@ from crew.protocols.errors import CrewError
 
 
 def download(name: str, title: str, say: Say) -> None:
-    """Bring a model from the hub, if there is room to run it."""
+    """Download a model from the hub, if this machine has the disk and memory for it."""
     offered = look_up(name)
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # the hub locks each file too, only without a word
+        with contextlib.suppress(OSError):  # the hub locks each file too, but waits silently
             stack.enter_context(_lock(name, title, say))
-        if find(name):  # another run has just brought it
+        if find(name):  # another run has just downloaded it
             return
         _check_room(name, title, offered)
         say(f"Downloading {title} ({amount(offered.size)}), once.")

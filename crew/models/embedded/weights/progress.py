@@ -15,7 +15,7 @@ def amount(size: float) -> str:
 
 @contextlib.contextmanager
 def progress(label: str, total: int, say: Say) -> Iterator[Callable[[float], None]]:
-    """Give a function that counts bytes done. A terminal gets a bar, and anything else a line now and then."""
+    """Yield a function that counts bytes done. A terminal shows a bar; other output gets a line every few seconds."""
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 

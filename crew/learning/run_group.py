@@ -1,4 +1,4 @@
-"""Unattended runs under one budget, kept apart from the user's own. One that has ended is never paid for again."""
+"""Runs many unattended runs under one budget, apart from the user's own runs. A finished one is never repeated."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from typing import Self
 from crew.launch.launcher import first_events, fixed_tasks
 from crew.launch.ownership import hold
 from crew.launch.readiness import Say, endpoints_of, price_warnings
-from crew.learning.shared_budget import Purse, SharedLedger
+from crew.learning.shared_budget import SharedBudget, SharedLedger
 from crew.memory.home import crew_home
 from crew.memory.journal.runs import SPENDING_EVENTS, RunFolder
 from crew.models.pacing import Pacer
@@ -31,18 +31,18 @@ from crew.teamfile.setup import Setup
 from crew.tools import preflight
 from crew.workspace.shared import Rules
 
-_NOBODY = {
+_UNATTENDED_ANSWERS = {
     "question": "Nobody is there to answer. Decide for yourself, and go on.",
     "approval": "Nobody is there to approve it.",
 }
 
 
-class Bench:
-    """Its folder is laid out as a Crew home, so that `crew log` can be pointed at it."""
+class RunGroup:
+    """A set of runs that share a budget and rate limits. Its folder is a Crew home, so `crew log` can read it."""
 
     def __init__(self, setup: Setup, budget: Budget, say: Say, secret_file: Path | None = None) -> None:
-        self.setup, self.purse, self.lessons = setup, Purse(budget), lessons_of(setup)
-        self.environment = _Hiding(setup, secret_file)
+        self.setup, self.purse, self.lessons = setup, SharedBudget(budget), lessons_of(setup)
+        self.environment = _EnvironmentWithHiddenFile(setup, secret_file)
         self.endpoints = endpoints_of(setup, self.environment, say)
         for warning in price_warnings(self.endpoints, setup.team.budget.usd is not None):
             say(warning)
@@ -60,7 +60,7 @@ class Bench:
         return any(endpoint.spec.name.startswith(LOCAL) for endpoint in self.endpoints.values())
 
     def identity(self) -> object:
-        """All that decides how the team works, but for the totals that a person may raise."""
+        """Everything that affects the results, except the budget totals, which may be raised between tries."""
         return [
             self.setup.model_dump(mode="json", exclude={"team": {"budget": {"usd", "tokens", "minutes"}}}),
             self.purse.budget.minutes,
@@ -71,7 +71,7 @@ class Bench:
         ]
 
     def open(self, name: str, workspaces: Path, fresh: bool = False) -> Self:
-        """Take up what was done under this name before. With `fresh`, that is set aside."""
+        """Lock the group's folder and load its earlier spending. With `fresh`, earlier runs are moved aside."""
         self.home, self._workspaces = crew_home() / "benches" / name, workspaces
         if not hold(self.home / "owner.lock", self._locks):
             raise CrewError("The same command is running in another process. Wait for it, or stop it.")
@@ -88,32 +88,32 @@ class Bench:
     def folder(self, name: str) -> RunFolder:
         return RunFolder(self.home / "runs" / name)
 
-    async def run(self, name: str, setup: Setup, goal: str, furnish: Callable[[Path], None]) -> State:
-        """Carry a run to its end, from wherever it was left. Raises `Halt` if it stops short."""
+    async def run(self, name: str, setup: Setup, goal: str, populate: Callable[[Path], None]) -> State:
+        """Start or resume a run, and return its final state. Raises `Halt` if it stops without a result."""
         folder, budget = self.folder(name), self._budget(setup)
         state = folder.state() if folder.last_seq() else None
         if state and not Path(state.started.workspace).is_dir():  # start again; what it spent still counts
             lost = folder.path.rename(f"{folder.path}.lost-{secrets.token_hex(2)}")
             self.purse.accounts[lost.name], state = self.purse.accounts.pop(name), None
-        if state and _over(state):
+        if state and _has_result(state):
             return state
         # A path in place of a store's name gives the run a memory of its own.
         team = setup.team.model_copy(update={"memory": setup.team.memory and str(folder.path / "memory")})
         setup = setup.model_copy(update={"team": team})
         opening: list[ev.Event] = [ev.RunResumed(), ev.BudgetSet(budget)]
-        root = Path(state.started.workspace) if state else self._workspace(name, furnish)
+        root = Path(state.started.workspace) if state else self._workspace(name, populate)
         if not state:
             opening = first_events(name, goal, root, setup, self.environment, fixed_tasks(setup, root), budget)
         with ExitStack() as locks:
             hold(folder.lock_path, locks)
             run = self._assemble(folder, setup, root)
             await Coordinator(run).drive(opening)
-        if run.journal.recorder.failure or not _over(run.journal.state):
+        if run.journal.recorder.failure or not _has_result(run.journal.state):
             raise Halt(run.journal.state.reason)
         return run.journal.state
 
     def _assemble(self, folder: RunFolder, setup: Setup, root: Path) -> Run:
-        """A run that shares its budget, rate limits and lessons with the others, and waits for nobody."""
+        """Build a run that shares the group's budget, rate limits and lessons, and never waits for a person."""
         run = Run(
             folder, setup, root, self.environment, self.endpoints, partial(SharedLedger, self.purse), self.lessons
         )
@@ -124,7 +124,7 @@ class Bench:
 
         def answer(event: ev.Event, _: State) -> None:
             if isinstance(event, ev.Asked):
-                run.journal.note(ev.Answered(event.id, _NOBODY[event.kind]))
+                run.journal.note(ev.Answered(event.id, _UNATTENDED_ANSWERS[event.kind]))
 
         run.journal.subscribe(answer)
         return run
@@ -133,12 +133,12 @@ class Bench:
         total = self.purse.budget
         return Budget(total.usd, total.tokens, total.minutes, setup.team.budget.steps_per_task)
 
-    def _workspace(self, name: str, furnish: Callable[[Path], None]) -> Path:
+    def _workspace(self, name: str, populate: Callable[[Path], None]) -> Path:
         if (parent := self._workspaces.resolve()).is_relative_to(crew_home()):
             raise CrewError(f"Workspaces cannot be inside Crew's own folder, {crew_home()}. Go to another folder.")
         try:
             parent.mkdir(parents=True, exist_ok=True)
-            furnish(root := Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent)))
+            populate(root := Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent)))
         except OSError as error:
             raise CrewError(f"Cannot make a workspace in {parent}: {error.strerror}.") from error
         return root
@@ -148,8 +148,8 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
 
 
-class _Hiding(Environment):
-    """Commands can read the toolchains, and the shipped cases are installed among those."""
+class _EnvironmentWithHiddenFile(Environment):
+    """Also hides the cases file, which may be installed among the packages that commands can read."""
 
     def __init__(self, setup: Setup, file: Path | None) -> None:
         super().__init__(setup)
@@ -166,6 +166,6 @@ def _pacer(url: str, model: str, rpm: float | None, tpm: float | None) -> Pacer:
     return Pacer(rpm, tpm)
 
 
-def _over(state: State) -> bool:
+def _has_result(state: State) -> bool:
     """Running out of time is a result. Running out of money, or losing the server, is not."""
     return state.status in ("done", "failed") or state.seconds() >= state.budget.minutes * 60
