@@ -1,1 +1,1 @@
-"""What is kept: journals, notes and file versions."""
+"""What is kept: journals, file versions, notes, lessons and ratings."""

@@ -7,7 +7,7 @@ from crew.protocols.errors import CrewError
 
 
 def read_variables(path: Path) -> dict[str, str]:
-    """Empty if there is no such file."""
+    """The variables that have a value, or none if there is no such file."""
     if not path.is_file():
         return {}
     from charset_normalizer import from_bytes
@@ -16,5 +16,5 @@ def read_variables(path: Path) -> dict[str, str]:
     try:
         text = str(from_bytes(path.read_bytes()).best() or "")
     except OSError as error:
-        raise CrewError(f"Cannot read {path}: {error}. Mend it, or move it away.") from error
+        raise CrewError(f"Cannot read {path}: {error}. Fix it, or move it away.") from error
     return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}

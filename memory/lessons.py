@@ -1,4 +1,4 @@
-"""What a person has taught a team, and which of it a conversation is told."""
+"""Lessons that a person has given a team, and the choice of those that go into an agent's brief."""
 
 import time
 from collections import Counter
@@ -32,7 +32,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Lessons:
-    """Nothing is created on disk until there is a lesson."""
+    """A team's store of lessons. Nothing is created on disk until there is one."""
 
     folder: Path
 
@@ -63,7 +63,7 @@ class Lessons:
             return [Lesson(*row) for row in db.execute("SELECT * FROM lessons ORDER BY time DESC, id DESC")]
 
     def brief(self, query: str, reader: str, about: str = "") -> str:
-        """Lines for `reader`, numbered from the oldest. They include those for `about`, whose work it judges."""
+        """The lessons for `reader`, and for the agent `about` whose work it reviews, numbered from the oldest."""
         lessons = [lesson for lesson in self.newest_first() if lesson.agent in (ALL, reader, about)]
         texts = [
             lesson.text if lesson.agent in (ALL, reader) else f"For {lesson.agent}: {lesson.text}" for lesson in lessons
@@ -111,7 +111,7 @@ def _choose(texts: Sequence[str], query: str) -> list[int]:
 
     for age in ranked:
         if not age or sizes[age] <= room:
-            # The latest word on a matter comes before what it may overrule, and is never left out in its favour.
+            # A newer lesson on the same subject may overrule this one, so it is taken first.
             latest = next(newer for newer in range(age + 1) if _alike(words[newer], words[age]))
             if take(latest):
                 take(age)

@@ -17,12 +17,12 @@ SCHEMA = Schema("ratings", _TABLES, migrations=())
 class Rating:
     task: str  # "" for the whole run
     good: bool
-    seq: int  # the run's last event then: what came later is not what was rated
+    seq: int  # the run's last event when it was rated; later ones are not covered
     time: float
 
 
 def save_rating(run: RunFolder, task: str, good: bool) -> None:
-    """It replaces an earlier rating of the same thing."""
+    """Rate a task, or the run if `task` is empty, replacing any earlier rating."""
     with SCHEMA.opened(run.path / _FILE) as db:
         db.execute("REPLACE INTO ratings VALUES (?, ?, ?, ?)", (task, good, run.last_seq(), time.time()))
 

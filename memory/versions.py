@@ -21,7 +21,7 @@ CREATE TABLE facts (kind TEXT, name BLOB, value BLOB NOT NULL, PRIMARY KEY (kind
 """
 SCHEMA = Schema("store of file versions", _TABLES, migrations=())
 
-# What is known of the workspace beside its contents.
+# The kinds of fact that are stored about the workspace:
 #   baseline: each file and folder as last seen.
 #   ignores: each folder's ignore rules, from before the running commands.
 #   running: the threads whose commands may have changed something since the baseline.
@@ -43,7 +43,7 @@ class Content(NamedTuple):
 
 
 class Versions:
-    """One writer at a time. The store is created by the first write, and writes are durable after `commit`."""
+    """A run's store of file contents. The first write creates it, and writes are durable after `commit`."""
 
     def __init__(self, run_folder: Path) -> None:
         self._path = run_folder / "files.db"

@@ -1,4 +1,4 @@
-"""Wakes whoever waits for something that the run's events have brought about."""
+"""Lets agents wait for a condition on the run's state, and wakes them when an event makes it true."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from crew.protocols import events as ev
 from crew.protocols.records import Awaited
 
 # Only these can end a wait, so the far more common events of a conversation wake nobody.
-_NEWS = (ev.Posted, ev.Planned, ev.TaskEnded, ev.ThreadClosed)
+_WAKING = (ev.Posted, ev.Planned, ev.TaskEnded, ev.ThreadClosed)
 # When everyone waits, the first of these that anyone waits for is given up.
-_GIVING_UP: tuple[Awaited, ...] = ("message", "parts", "news")
+_GIVE_UP_ORDER: tuple[Awaited, ...] = ("message", "parts", "news")
 
 
 @dataclass(slots=True)
@@ -23,22 +23,23 @@ class _Wait:
 
 
 class Bus:
-    """A waiter is a line of work, named by its outermost conversation, and waits for one thing at a time."""
+    """The waits in a run. A waiter is named by its outermost conversation, and waits for one thing at a time."""
 
     def __init__(self) -> None:
         self._waits: dict[str, _Wait] = {}
-        self._ring, self._rung = anyio.create_memory_object_stream[None](1)
+        self._send, self._receive = anyio.create_memory_object_stream[None](1)
 
     def publish(self, event: ev.Event) -> None:
-        if isinstance(event, _NEWS) or (self._waits and isinstance(event, ev.CallEnded)):
+        if isinstance(event, _WAKING) or (self._waits and isinstance(event, ev.CallEnded)):
             self.ring()
 
     def ring(self) -> None:
-        if not self._ring.statistics().current_buffer_used:
-            self._ring.send_nowait(None)
+        """Wake the caller of `news`, which then checks the waits with `deliver`."""
+        if not self._send.statistics().current_buffer_used:
+            self._send.send_nowait(None)
 
     async def news(self) -> None:
-        await self._rung.receive()
+        await self._receive.receive()
 
     async def wait(self, waiter: str, on: Awaited, until: Callable[[], object]) -> bool:
         """False if the wait was given up. `until` is never called again once it was true, so it may claim a thing."""
@@ -65,7 +66,7 @@ class Bus:
         return {self._waits[waiter].on for waiter in waiters}
 
     def give_up_one(self, waiters: Collection[str]) -> None:
-        for on in _GIVING_UP:
+        for on in _GIVE_UP_ORDER:
             for waiter, wait in reversed(self._waits.items()):
                 if wait.on == on and waiter in waiters:
                     wait.fulfilled = False
@@ -73,5 +74,5 @@ class Bus:
                     return
 
     def close(self) -> None:
-        self._ring.close()
-        self._rung.close()
+        self._send.close()
+        self._receive.close()

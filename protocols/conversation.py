@@ -48,7 +48,7 @@ class Situation:
 class Request:
     system: str
     turns: list[Turn]  # every call has its result straight after its reply; texts may follow each other
-    tools: tuple[Tool, ...]  # none for housekeeping
+    tools: tuple[Tool, ...]  # none for a request such as a summary
     max_output_tokens: int
     headers: dict[str, str] = field(default_factory=dict)
     # Lasts as long as the conversation, so that a provider need not shape every earlier turn again at each step.

@@ -1,8 +1,8 @@
-"""The error vocabulary. Each message gives the cause and the way out."""
+"""Crew's exceptions. Each message gives the cause and what to do about it."""
 
 
 class CrewError(Exception):
-    """Something that the user can mend: bad usage, a bad team file, a damaged store."""
+    """Something that the user can fix: bad usage, a bad team file, a damaged store."""
 
 
 class CommandError(Exception):
@@ -14,5 +14,5 @@ class Halt(Exception):
 
 
 def first_cause(error: BaseException) -> BaseException:
-    """Task groups wrap even a single error, once for each group that it leaves."""
+    """The first error inside any exception groups, in which task groups wrap even a single error."""
     return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -199,7 +199,7 @@ class CommandFinished(Event, frozen=True):
 
 
 class Noted(Event, frozen=True):
-    """Crew tells the agent something."""
+    """A note from Crew to the agent."""
 
     kind: Literal["report", "advice", "reminder", "instructions"]
     text: str

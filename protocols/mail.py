@@ -1,8 +1,8 @@
 """The fold of messages: an inbox per address.
 
 A message waits at its address until a conversation reads it, and is then also due in every other conversation that
-listens there. Going by receipts, not by arrival, makes the fold the same wherever another process's message lands
-in the journal.
+listens there. Delivery follows the `MessagesRead` events and not the order of arrival, so it does not matter where
+in the journal another process's message lands.
 """
 
 from collections import defaultdict
@@ -45,7 +45,7 @@ class Mail:
                 self._keep(message, to)
 
     def take_back(self, messages: list[Message]) -> None:
-        """Their reader was cancelled before its model saw them, so they wait again unless another has them."""
+        """Mark as unread what a cancelled conversation's model never saw, unless another conversation has it."""
         for message in messages:
             address = self._kept_at[message.id]
             others_have_it = any(message in (*t.inbox, *t.unanswered) for t in self.listeners(address))

@@ -43,7 +43,7 @@ def resolve_plan(
     return plan.resolve()
 
 
-def _gist(task: Task) -> tuple[object, ...]:
+def _duplicate_key(task: Task) -> tuple[object, ...]:
     """What is the same in two tasks when one repeats the other."""
     words = (word.strip(".,;:!'\"`") for word in task.description.casefold().split())
     essence = tuple(word for word in words if word not in ("", "the", "please"))
@@ -51,6 +51,8 @@ def _gist(task: Task) -> tuple[object, ...]:
 
 
 class _Plan:
+    """Checks new tasks against the existing ones, and collects every reason to refuse them."""
+
     def __init__(
         self, agents: Mapping[str, Agent], existing: Mapping[str, TaskState], exists: Callable[[str], bool], parent: str
     ) -> None:
@@ -60,8 +62,8 @@ class _Plan:
             if agent.role not in ("manager", "reflector") and not agent.starter
         }
         self.existing, self.exists, self.parent = existing, exists, parent
-        self.standing = {id: t.task for id, t in existing.items() if t.open or t.status == "done"}
-        self.gists = {_gist(task): id for id, task in self.standing.items()}
+        self.kept = {id: t.task for id, t in existing.items() if t.open or t.status == "done"}
+        self.by_key = {_duplicate_key(task): id for id, task in self.kept.items()}
         self.ids = {plain_name(id): id for id in existing}
         self.positions = {id: t.position for id, t in existing.items()}
         self.new: dict[str, Task] = {}
@@ -78,7 +80,7 @@ class _Plan:
             self.refuse(id, f"needs another id: up to {MAX_ID_LENGTH} characters, and not '{HUMAN}' or '{ALL}'.")
         elif id in self.new:
             self.refuse(id, "is in the plan twice. Give each task its own id.")
-        elif (old := self.existing.get(id)) and (id in self.standing or self.parent not in ("", old.task.parent)):
+        elif (old := self.existing.get(id)) and (id in self.kept or self.parent not in ("", old.task.parent)):
             self.refuse(id, f"exists already and is {old.status}. Leave it out, or give new work a new id.")
         if not (agent := self.workers.get(plain_name(spec.agent), "")):
             hint = suggest(plain_name(spec.agent), self.workers.values())
@@ -98,7 +100,7 @@ class _Plan:
         )
         if not spec.description.strip():
             self.refuse(id, "has no description.")
-        elif (twin := self.gists.setdefault(_gist(task), id)) != id:
+        elif (twin := self.by_key.setdefault(_duplicate_key(task), id)) != id:
             self.refuse(id, f"repeats task '{twin}'. Leave it out, or say what is different about it.")
         self.new[id] = task
         above = self.existing[self.parent].position if self.parent else ()
@@ -113,7 +115,7 @@ class _Plan:
 
     def resolve(self) -> tuple[Task, ...]:
         ancestors = set(self.ancestors())
-        others = {id: task for id, task in (self.standing | self.new).items() if id not in ancestors}
+        others = {id: task for id, task in (self.kept | self.new).items() if id not in ancestors}
         writers = _Writers(others.values(), self.positions)
         needs = {id: self.named_needs(task) for id, task in self.new.items()}
         for id, task in self.new.items():
@@ -149,7 +151,7 @@ class _Plan:
         return needs
 
     def add_providers(self, task: Task, needs: dict[str, None], writers: "_Writers") -> None:
-        """It waits for a later task only if nothing else provides the file."""
+        """Make a task need those that write its inputs: a later task only if nothing else provides the file."""
         for path in task.inputs:
             earlier, later = writers.around(path, task)
             if earlier or self.exists(path):

@@ -1,4 +1,4 @@
-"""How an agent reaches the world."""
+"""The interfaces through which the agent loop and its commands use the rest of Crew."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager

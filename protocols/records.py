@@ -85,7 +85,7 @@ class Outcome(Record, frozen=True):
 
     ok: bool
     text: str
-    imposed: bool = False  # by Crew, and not the agent's own word
+    imposed: bool = False  # decided by Crew, not by the agent
 
 
 class Result(Record, frozen=True):
@@ -95,7 +95,7 @@ class Result(Record, frozen=True):
     ok: bool = True
     outcome: Outcome | None = None  # ends the conversation
     setback: bool = False  # the work was sent back
-    rest: bool = False  # the manager sleeps until there is news
+    rest: bool = False  # the manager waits for a report or a message
     seen: dict[str, str] = {}  # the versions of the files that were read
     exit_code: int | None = None  # of a program that ran to its end
 

@@ -32,6 +32,8 @@ class Spend:
 
 
 class Accounts:
+    """A run's spending, in total and by agent, and its open reservations."""
+
     def __init__(self) -> None:
         self.total = Spend()
         self.by_agent: defaultdict[str, Spend] = defaultdict(Spend)
@@ -56,7 +58,7 @@ class Accounts:
                 spend.add(reserved if cost is None else cost, confirmed=cost is not None)
 
     def abandon_calls(self) -> None:
-        """Nobody will learn what the calls in flight cost."""
+        """Charge each call in flight at its reservation, since its real cost will never be known."""
         for call in list(self.in_flight):
             self.settle(call, None)
 

@@ -47,7 +47,7 @@ class State:
         self.baseline: ev.BaselineEnded | None = None
         self.baseline_running = False
         self.busy: set[str] = set()  # threads that are thinking or running a command
-        self._held_by_person: set[str] = set()
+        self._waiting_for_person: set[str] = set()
         self._seconds = 0.0
         self._last_time = 0.0
         for event in events:
@@ -55,7 +55,9 @@ class State:
 
     @property
     def clock_runs(self) -> bool:
-        return self.status == "running" and not self.baseline_running and bool(self.busy or not self._held_by_person)
+        return (
+            self.status == "running" and not self.baseline_running and bool(self.busy or not self._waiting_for_person)
+        )
 
     def seconds(self, now: float = 0.0) -> float:
         """Time charged to the budget, up to `now` or else to the last event."""
@@ -80,14 +82,14 @@ class State:
         return list(self.chain(thread))[-1]
 
     def abandon(self) -> None:
-        """Whatever was in flight is over: the process has ended, or died."""
+        """End the calls and activity in flight, because the run's process has ended or died."""
         self.accounts.abandon_calls()
         self.baseline_running = False
         for thread in self.threads.values():
             self._set_activity(thread, "idle")
 
     def mark_dead(self) -> None:
-        """No process owns the run, whatever its journal says."""
+        """Show the run as stopped: its journal says that it is running, but its process is gone."""
         if self.status == "running":
             self.status, self.reason = "stopped", "Its process ended without warning."
             self.abandon()
@@ -124,7 +126,7 @@ class State:
                 self.to_cancel.add(event.task)
 
     def _apply_to_thread(self, thread: Thread, event: ev.Event) -> bool:
-        """Whether the event was one of the conversation's own."""
+        """Apply an event that concerns one conversation. False if it is not of that kind."""
         match event:
             case ev.CallStarted():
                 self.accounts.reserve(event.call, thread.agent, event.reserved)
@@ -277,7 +279,7 @@ class State:
             self.unreported_failure |= event.status == "failed"
 
     def _forward_mail(self, ended: Task) -> None:
-        """To its agent's next task. The reflector's advice was for this one alone."""
+        """Pass an ended task's unread messages to its agent, except the reflector's advice on that task."""
         if ended.id not in self.agents:
             reflector = self.agent_in("reflector")
             self.mail.forward(ended.id, ended.agent, except_from=reflector.name if reflector else "")
@@ -299,4 +301,4 @@ class State:
             activity, awaits = "idle", None
         thread.activity, thread.awaits = activity, awaits
         (self.busy.add if activity in ("thinking", "running") else self.busy.discard)(thread.id)
-        (self._held_by_person.add if awaits == "person" else self._held_by_person.discard)(thread.id)
+        (self._waiting_for_person.add if awaits == "person" else self._waiting_for_person.discard)(thread.id)

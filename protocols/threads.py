@@ -1,4 +1,4 @@
-"""Where a task and a conversation stand."""
+"""The state of a task, and of a conversation (a thread)."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
@@ -44,7 +44,7 @@ class TaskState:
 
 @dataclass(slots=True)
 class Thread:
-    """One conversation of one agent. Its words are in a `Transcript`."""
+    """One conversation of one agent. Its messages are in a `Transcript`."""
 
     id: str
     agent: str

@@ -1,4 +1,4 @@
-"""The fold of a conversation's words, from which each request is derived."""
+"""The fold of each conversation's messages, from which each request is derived."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -73,7 +73,7 @@ class Transcript:
 
 
 class Transcripts(dict[str, Transcript]):
-    """By thread."""
+    """The transcript of each conversation, by thread id."""
 
     def apply(self, event: ev.Event, state: State) -> None:
         if isinstance(event, ev.ThreadOpened):

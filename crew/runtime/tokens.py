@@ -1,4 +1,4 @@
-"""Estimating tokens. Money never rests on this: a reservation counts bytes."""
+"""Estimating the tokens in a text. The budget does not depend on this: its reservations count bytes."""
 
 import threading
 from functools import cache
@@ -25,6 +25,7 @@ def start_loading() -> threading.Thread:
 
 
 def _load() -> None:
+    # Not `tokenizers.Tokenizer.from_pretrained`: a process that exits while a thread is loading that one aborts.
     import huggingface_hub
     import tiktoken.load
     from tiktoken_ext.openai_public import r50k_pat_str

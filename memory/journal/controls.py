@@ -1,4 +1,4 @@
-"""What a person can do to a run from any process: post to its journal, where the owner picks it up."""
+"""Steering a run from any process, by posting events to its journal for the run's process to pick up."""
 
 import os
 import time
@@ -16,7 +16,7 @@ from crew.protocols.state import State
 from crew.protocols.text import suggest
 
 MAX_MESSAGE = 100_000  # characters
-_STOP_PATIENCE = 10  # seconds
+_STOP_SECONDS = 10
 
 
 def post(run: RunFolder, event: ev.Posted) -> None:
@@ -25,9 +25,9 @@ def post(run: RunFolder, event: ev.Posted) -> None:
 
 
 def say(run: RunFolder, to: str, text: str, interrupt: bool = False, state: State | None = None) -> ev.Message:
-    """`state` spares a caller that follows the run from reading it again."""
+    """Post a message. A caller that has the run's `state` can pass it, to save reading the journal."""
     state = state or run.state(only=(ev.RunStarted, ev.AgentJoined, ev.AgentLeft, ev.Planned))
-    post(run, message := ev.Message(HUMAN, addressee(state, to), _fit_to_post(text, state), interrupt))
+    post(run, message := ev.Message(HUMAN, addressee(state, to), _checked_and_masked(text, state), interrupt))
     return message
 
 
@@ -45,18 +45,18 @@ def answer(run: RunFolder, id: str, text: str, state: State | None = None) -> No
         raise CrewError(f"'{id}' has been answered already.")
     if id not in state.questions:
         raise CrewError(f"Nothing called '{id}' is waiting for an answer. {suggest(id, state.questions)}")
-    post(run, ev.Answered(id, _fit_to_post(text, state)))
+    post(run, ev.Answered(id, _checked_and_masked(text, state)))
 
 
 def stop(run: RunFolder) -> None:
-    """Waits a while for the run's process to let go."""
+    """Ask the run to stop, and wait a while for its process to end."""
     post(run, ev.StopAsked())
-    deadline = time.monotonic() + _STOP_PATIENCE
+    deadline = time.monotonic() + _STOP_SECONDS
     while run.live and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
-def _fit_to_post(text: str, state: State) -> str:
+def _checked_and_masked(text: str, state: State) -> str:
     if not 0 < len(text.strip()) <= MAX_MESSAGE:
         raise CrewError(f"A message takes 1 to {MAX_MESSAGE:,} characters. Put a longer text in a workspace file.")
     beside_team_file = Path(state.started.setup.get("file") or "").parent / ".env"

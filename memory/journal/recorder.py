@@ -1,4 +1,4 @@
-"""The owner's pen: events take effect at once, and reach the disk in groups, off the event loop."""
+"""Records a live run's events: each is applied at once, and written to disk in batches, off the event loop."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from crew.protocols.errors import CrewError, Halt
 from crew.protocols.events import CallEnded, CallStarted, CommandFinished, Event, Replied
 from crew.protocols.secrets import Secrets
 
-# If a power cut takes these, a call is made again, but no effect is repeated. So a quick run of them shares one sync.
+# If a power cut takes these, a call is made again, but no effect is repeated. So those within a second share one sync.
 _ROUTINE = (CallStarted, CallEnded, Replied, CommandFinished)
 _SYNC_SECONDS = 1
 
@@ -37,7 +37,7 @@ class Recorder:
             self._apply(event)
 
     def collect(self) -> None:
-        """Take in what other processes have posted."""
+        """Apply what other processes have posted."""
         for seq, event in list(self._reader.posted(self._last_read)):
             self._last_read = seq
             self._apply(self._secrets.scrub_event(event))
@@ -72,7 +72,7 @@ class Recorder:
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
-        """Outlives any cancellation of the block, so that what is noted on the way out is kept."""
+        """Write in the background during the block. Events noted while it is being cancelled are written too."""
         self._work, self._commit = anyio.Event(), anyio.Event()
         writer = anyio.CancelScope(shield=True)
         with closing(Journal(self._reader.path)) as journal, ThreadPoolExecutor(1, "journal") as thread:
@@ -86,7 +86,7 @@ class Recorder:
                     writer.cancel()
 
     async def _write(self, journal: Journal, thread: ThreadPoolExecutor, scope: anyio.CancelScope) -> None:
-        loop = asyncio.get_running_loop()  # anyio's way to a thread takes two more turns of it, at every step
+        loop = asyncio.get_running_loop()  # anyio.to_thread would cost two more turns of the loop for each commit
         with scope:
             while not self.failure:
                 await self._work.wait()

@@ -16,7 +16,7 @@ from crew.protocols.events import CallEnded, CallStarted, Event, RunEnded, RunRe
 from crew.protocols.state import State
 from crew.protocols.text import one_line, suggest
 
-# For `RunFolder.state`: all that it takes to know whether a run goes, and what it has spent.
+# For `RunFolder.state`: the events that give a run's status, and what it has spent.
 STATUS_EVENTS = (RunStarted, RunResumed, RunEnded)
 SPENDING_EVENTS = (*STATUS_EVENTS, CallStarted, CallEnded)
 _VALID_ID = re.compile(r"\w[\w.-]{0,63}")
@@ -108,7 +108,7 @@ def find_run(id: str | None) -> RunFolder:
 
 
 def new_run(id: str | None) -> RunFolder:
-    """Names a folder, and creates nothing."""
+    """The folder for a run with this id, or with a random one. Nothing is created yet."""
     if id is None:
         id = "".join(secrets.choice("bcdfghjkmnpqrstvwxz23456789") for _ in range(6))
     if not _VALID_ID.fullmatch(id):

@@ -29,7 +29,7 @@ def row(event: Event) -> Row:
 
 
 class Journal:
-    """One connection. Any number of processes may read and post; only the run's owner appends."""
+    """A connection to a journal. Any process may read and post; only the run's own process appends."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -76,12 +76,12 @@ class Journal:
             db.execute("INSERT INTO events (type, posted, body) VALUES (?, 1, ?)", row(event))
 
     def append(self, rows: Sequence[Row], drafts: Mapping[str, Draft] | None = None, sync: bool = True) -> None:
-        """All of it or none. `drafts`, if given, replace the earlier ones.
+        """Write the rows in one transaction. `drafts`, if given, replace the earlier ones.
 
-        It outlives this process in any case. With `sync`, it and all before it outlive a power cut too.
+        They survive a crash of this process. With `sync`, they and all earlier rows survive a power cut too.
         """
         with self._transaction(sync) as db:
-            # Few statements: after each, this thread must win the interpreter back from a busy event loop.
+            # Few statements: after each, this thread must get the GIL back from a busy event loop.
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 some = rows[start : start + _ROWS_AT_ONCE]
                 marks = ", ".join(["(?, ?)"] * len(some))

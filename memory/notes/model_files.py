@@ -18,7 +18,7 @@ class ModelFiles:
         self.paths: tuple[str, str] | None = None
         self.problem = "the hub does not answer"
         self._name = name
-        self._heard = time.monotonic()
+        self._last_progress = time.monotonic()
         self._download = threading.Thread(target=self._fetch, name="embedder download", daemon=True)
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         found = {file: path for file in (TOKENIZER, *MODELS) if (path := self._on_disk(file))}
@@ -27,13 +27,13 @@ class ModelFiles:
         elif Path(name).is_absolute():
             self.problem = f"it must be a folder with {TOKENIZER} and one of {', '.join(MODELS)}"
         else:
-            self._heard = time.monotonic()
+            self._last_progress = time.monotonic()
             self._download.start()
 
     @property
     def arriving(self) -> bool:
-        """Whether a download is getting somewhere. A silent one goes on, but is not worth a wait."""
-        return self._download.is_alive() and time.monotonic() - self._heard < SILENCE_SECONDS
+        """Whether a download is making progress. A stalled one goes on, but nobody should wait for it."""
+        return self._download.is_alive() and time.monotonic() - self._last_progress < SILENCE_SECONDS
 
     def _on_disk(self, file: str) -> str | None:
         if Path(self._name).is_absolute():
@@ -50,7 +50,7 @@ class ModelFiles:
         from huggingface_hub import constants
         from huggingface_hub.errors import RemoteEntryNotFoundError
 
-        constants.DOWNLOAD_CHUNK_SIZE = 128 * 1024  # with progress told only every 10 MB, a slow line looks dead
+        constants.DOWNLOAD_CHUNK_SIZE = 128 * 1024  # the default reports every 10 MB, so a slow link looks dead
         try:
             tokenizer = self._fetch_file(TOKENIZER)
             for model in MODELS:
@@ -70,12 +70,12 @@ class ModelFiles:
         files = self
 
         class Heartbeat(tqdm):
-            """Draws nothing, as a screen may be open."""
+            """Notes the time of each bit of progress. Draws nothing, as the TUI may be open."""
 
             def __init__(self, *args: Any, **options: Any) -> None:
                 super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
             def update(self, n: float | None = 1) -> None:
-                files._heard = time.monotonic()
+                files._last_progress = time.monotonic()
 
         return hf_hub_download(self._name, file, tqdm_class=Heartbeat)

@@ -1,4 +1,4 @@
-"""Putting meaning, keywords and the notes written alongside into one order."""
+"""Ranking notes by meaning, by keywords and by how well their neighbours match."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ def rank(found: Candidates) -> list[Hit]:
 
 
 def close_to(query: str, found: Candidates) -> list[Hit]:
-    """Best first, those notes that are worth showing to someone who did not ask for them."""
+    """The notes that are close enough to the query to go into a brief, best first."""
     query_terms = set(telling_terms(query))
 
     def close_in_words(note: Note) -> bool:
@@ -61,7 +61,7 @@ def close_to(query: str, found: Candidates) -> list[Hit]:
 
 
 def _passages(found: Candidates) -> Iterator[list[Note]]:
-    """Runs of notes that one source wrote in one go, on one subject."""
+    """Groups of consecutive notes that one source wrote together, on one subject."""
     passage: list[Note] = []
     for note in found.notes:
         if passage and not (

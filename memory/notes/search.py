@@ -23,7 +23,7 @@ BRIEF_EFFORT = 200
 
 
 class NoteSearch:
-    """`warn` is called once, the first time that the embedder is missed."""
+    """Searches one store. `warn` is called once, the first time that the embedder is unavailable."""
 
     def __init__(self, store: NoteStore, embedder: str | Embedder | None, warn: Callable[[str], None]) -> None:
         embedder = embedder or store.last_embedder() or DEFAULT_EMBEDDER
@@ -53,7 +53,7 @@ class NoteSearch:
         query = well_formed(query[:MAX_QUERY_CHARS])
         keywords = self._store.keyword_scores(query, BRIEF_EFFORT)
         hits = close_to(query, Candidates(self._store.get(_best(keywords, 2 * k)), keywords, {}, {}))
-        # Among hundreds of like tasks the words alone fill the places, which spares the embedder most of its work.
+        # With hundreds of similar tasks, keywords alone usually find enough, which saves embedding the query.
         if len(hits) < k:
             hits = close_to(query, self._gather(query, keywords, 2 * k, 0, go_on))
         return hits[:k]

@@ -1,4 +1,4 @@
-"""The notes on disk. SQLite is the truth, and any number of threads and processes may share it."""
+"""The notes on disk. Any number of threads and processes may share a store."""
 
 import hashlib
 import json
@@ -150,6 +150,6 @@ def well_formed(text: str) -> str:
 
 
 def _fingerprint(text: str) -> bytes:
-    """Blind only to case, spacing and a closing full stop: any other sign or word may change a fact."""
+    """A hash that ignores only case, spacing and a closing full stop: any other difference may change a fact."""
     plain = " ".join(unicodedata.normalize("NFC", text).lstrip("\ufeff").casefold().split())
     return hashlib.sha256(re.sub(r"(?<=\w)[.!。！]$", "", plain).encode()).digest()[:16]

@@ -48,7 +48,7 @@ class VectorIndex:
         return made
 
     def catch_up(self, size: int, go_on: Callable[[], bool]) -> None:
-        """Take in what any process has added or forgotten, embedding what needs it for as long as `go_on` allows."""
+        """Bring the index up to date with the store, embedding new notes for as long as `go_on` allows."""
         faiss.omp_set_num_threads(1)  # set for each thread; a pool would spin between searches
         forgets = self._store.forgets()
         if (size, forgets) != (self._index.d, self._forgets):

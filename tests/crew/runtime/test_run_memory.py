@@ -23,15 +23,15 @@ async def open_memory(tmp_path):
         return opened[-1]
 
     yield open_memory
-    for recollection in opened:
-        await recollection.aclose()
+    for memory in opened:
+        await memory.aclose()
 
 
 async def test_each_note_is_on_disk_at_return_without_the_embedder(tmp_path, open_memory):
-    recollection = open_memory(embedder := Words())
+    memory = open_memory(embedder := Words())
 
     async def remember(text):
-        await recollection.remember(text, "task")
+        await memory.remember(text, "task")
         with Memory(tmp_path, embedder) as other:
             assert text in [note.text for note in other.list()]
 
@@ -39,7 +39,7 @@ async def test_each_note_is_on_disk_at_return_without_the_embedder(tmp_path, ope
         for n in range(30):
             group.start_soon(remember, f"fact {n}")
     assert embedder.seen == []
-    assert re.fullmatch(r"\[task, \d{4}-\d\d-\d\d\] fact 7", (await recollection.recall("fact 7"))[0])
+    assert re.fullmatch(r"\[task, \d{4}-\d\d-\d\d\] fact 7", (await memory.recall("fact 7"))[0])
 
 
 async def test_an_empty_note_is_the_models_mistake(open_memory):
@@ -49,28 +49,28 @@ async def test_an_empty_note_is_the_models_mistake(open_memory):
 
 @pytest.mark.parametrize("embedder", [Words(), missing()], ids=["vectors", "keywords"])
 async def test_a_brief_gets_few_short_and_close_notes(open_memory, embedder):
-    recollection = open_memory(embedder, lambda _: None)
+    memory = open_memory(embedder, lambda _: None)
     for n in range(6):
-        await recollection.remember(f"staging port {n} " * 500, "task")
-    await recollection.remember("We plan lunch for noon on Fridays", "task")
-    lines = await recollection.relevant("Find the staging port")
+        await memory.remember(f"staging port {n} " * 500, "task")
+    await memory.remember("We plan lunch for noon on Fridays", "task")
+    lines = await memory.relevant("Find the staging port")
     assert ["staging" in line and len(line) < 650 for line in lines] == [True] * 3
-    assert await recollection.relevant("Plan a new parser") == []
+    assert await memory.relevant("Plan a new parser") == []
 
 
 async def test_a_missing_embedder_is_told_once_on_the_loop(open_memory):
     threads = []
-    recollection = open_memory(missing(), lambda _: threads.append(threading.current_thread()))
-    await recollection.remember("a fact", "task")
-    assert await recollection.recall("fact") == await recollection.recall("facts") != []
+    memory = open_memory(missing(), lambda _: threads.append(threading.current_thread()))
+    await memory.remember("a fact", "task")
+    assert await memory.recall("fact") == await memory.recall("facts") != []
     assert threads == [threading.current_thread()]
 
 
 async def test_a_halt_reaches_the_caller(open_memory):
-    recollection = open_memory(Words(limit=0, failure=Halt("spent")))
-    await recollection.remember("a fact", "task")
+    memory = open_memory(Words(limit=0, failure=Halt("spent")))
+    await memory.remember("a fact", "task")
     with pytest.raises(Halt):
-        await recollection.recall("fact")
+        await memory.recall("fact")
 
 
 async def test_a_stuck_endpoint_holds_up_no_write_and_can_be_cancelled(open_memory):
@@ -81,12 +81,12 @@ async def test_a_stuck_endpoint_holds_up_no_write_and_can_be_cancelled(open_memo
             anyio.from_thread.run_sync(called.set)
             anyio.from_thread.run(anyio.sleep_forever)
 
-    recollection = open_memory(Stuck())
-    await recollection.remember("first fact", "task")
+    memory = open_memory(Stuck())
+    await memory.remember("first fact", "task")
     async with anyio.create_task_group() as group:
-        group.start_soon(recollection.recall, "fact")
+        group.start_soon(memory.recall, "fact")
         await called.wait()
-        await recollection.remember("second fact", "task")
+        await memory.remember("second fact", "task")
         group.cancel_scope.cancel()
     assert len(await open_memory(Words()).recall("fact")) == 2
 
@@ -99,15 +99,15 @@ from crew.runtime.run_memory import RunMemory
 model_files.SILENCE_SECONDS = 600
 
 async def main():
-    recollection = RunMemory(pathlib.Path(sys.argv[1]), None, print)
-    assert await recollection.relevant("anything") == []
-    await recollection.remember("a fact", "task")
+    memory = RunMemory(pathlib.Path(sys.argv[1]), None, print)
+    assert await memory.relevant("anything") == []
+    await memory.remember("a fact", "task")
     assert not {"numpy", "faiss", "onnxruntime", "tokenizers", "huggingface_hub"} & set(sys.modules)
     async with anyio.create_task_group() as group:
-        group.start_soon(recollection.recall, "fact")
+        group.start_soon(memory.recall, "fact")
         while "huggingface_hub" not in sys.modules:
             await anyio.sleep(0.01)
-        await recollection.aclose()
+        await memory.aclose()
     print("closed")
 
 anyio.run(main)

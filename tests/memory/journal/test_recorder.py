@@ -20,10 +20,10 @@ async def test_each_event_is_committed_and_an_effect_waits_for_a_sync(tmp_path, 
     monkeypatch.setattr(Journal, "append", watched)
     monkeypatch.setattr(recorder, "_SYNC_SECONDS", seconds)
     path = tmp_path / "journal.db"
-    with closing(recorder.Recorder(path, Secrets([]), lambda _: None)) as pen, closing(Journal(path)) as other:
-        async with pen.writing():
+    with closing(recorder.Recorder(path, Secrets([]), lambda _: None)) as writer, closing(Journal(path)) as other:
+        async with writer.writing():
             for seq, event in enumerate([Replied(), Replied(), CommandStarted(), Replied()], 1):
-                pen.note(event)
-                await pen.flush()
+                writer.note(event)
+                await writer.flush()
                 assert other.at(seq) == event
     assert synced == expected
