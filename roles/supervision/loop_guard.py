@@ -1,21 +1,22 @@
-"""Notices a conversation that goes round in circles, by asking of each step whether it brings anything new.
+"""Detects a conversation that loops, by checking whether each step brings anything new.
 
 The findings are a pure function of the steps so far, so a resumed run comes to the same ones.
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from crew.protocols.events import CommandFinished, Event, Planned
 from crew.protocols.records import HUMAN, Step
 from crew.protocols.text import one_line
-from crew.roles.supervision.loop_plans import Replans, refusal, refused
+from crew.roles.supervision.loop_plans import Replans, without_task_ids
 from crew.roles.supervision.loop_steps import (
     CONFIRMATION,
     EDGE,
-    FAILED,
     TALK,
-    Got,
-    Seen,
+    Fingerprint,
+    ResultKind,
     alike,
     flat,
     is_sentence,
@@ -54,20 +55,24 @@ class LoopGuard:
     """Watches one conversation."""
 
     def __init__(self) -> None:
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
-        self._recent: deque[Seen] = deque(maxlen=WINDOW)
+    def _reset(self) -> None:
+        self._recent: deque[Fingerprint] = deque(maxlen=WINDOW)
         self._repeats, self._retries, self._replans = _Repeats(), _Retries(), Replans()
 
-    def see(self, step: Step) -> Finding | None:
+    def see(self, step: Step, events: Sequence[Event] = ()) -> Finding | None:
+        """`events` are those that the step caused or reports. Steps from another program's trace have none."""
         if step.tool == "message" and isinstance(step.args, dict) and step.args.get("from") == HUMAN:
-            self._start_afresh()
+            self._reset()
             return None
-        now = Seen.of(refusal(step) if refused(step) else step)
-        talk = step.tool in TALK and not step.result.startswith(FAILED)
+        finished = next((event for event in events if isinstance(event, CommandFinished)), None)
+        failed = not finished.ok if finished else step.result.startswith("Error: ")
+        refused = step.tool == "plan" and failed and not any(isinstance(event, Planned) for event in events)
+        now = Fingerprint.of(without_task_ids(step) if refused else step, failed)
+        talk = step.tool in TALK and not failed
         stale = any(map(now.repeats, self._recent)) or (talk and self._says_nothing_new(step, now))
-        findings = [self._replanning(step)] if step.tool in ("plan", "report", "finish") else []
+        findings = [self._replanning(events)]
         if not stale:
             self._repeats = _Repeats()
         elif step.tool not in _NEWS:
@@ -79,15 +84,15 @@ class LoopGuard:
         self._recent.append(now)
         return max(filter(None, findings), key=lambda finding: finding.fatal, default=None)
 
-    def _says_nothing_new(self, step: Step, now: Seen) -> bool:
-        """Whether, courtesies apart, an earlier message held every word of this one."""
+    def _says_nothing_new(self, step: Step, now: Fingerprint) -> bool:
+        """Whether an earlier message held every word of this one, apart from courtesies."""
         if len(flat(step.args)) + len(step.result) > EDGE:
             return False
         said = vocabulary(now.wording) - _COURTESY
         return any(said <= vocabulary(old.wording) for old in self._recent if old.tool == now.tool)
 
-    def _replanning(self, step: Step) -> Finding | None:
-        plans, reason = self._replans.see(step)
+    def _replanning(self, events: Sequence[Event]) -> Finding | None:
+        plans, reason = max(map(self._replans.see, events), default=(0, ""))
         if plans < PLANS_ADVISED:
             return None
         return Finding(
@@ -104,7 +109,7 @@ class _Repeats:
         self._lap: list[int | str] = []
         self._since_advice = -1
 
-    def see(self, step: Step, now: Seen, talk: bool) -> Finding | None:
+    def see(self, step: Step, now: Fingerprint, talk: bool) -> Finding | None:
         move = now.tool if talk else now.call
         if self._since_advice < 0 and move not in self._lap:  # going over things once more is no loop yet
             self._lap = [*self._lap[-WINDOW:], move]
@@ -122,31 +127,31 @@ class _Repeats:
             evidence = "The same call keeps giving the same result"
             advice = (
                 "It will fail again as it is. Read the error and change its cause first."
-                if now.got >= Got.COMPLAINT
+                if now.kind >= ResultKind.COMPLAINT
                 else "Use the result that you have. If you are waiting for something, wait for it within one command."
             )
         return Finding(f"{evidence}: {_quote(step)}", f"{advice} {_GIVE_UP}", self._since_advice >= GRACE)
 
 
 class _Retries:
-    """Calls that differ and still get nowhere: one error that comes back, or one request in new words."""
+    """Different calls that make no progress: the same error again, or the same request reworded."""
 
     def __init__(self) -> None:
-        self._last: Seen | None = None
+        self._last: Fingerprint | None = None
         self._tries = 1  # in a row
         self._proven = 1  # those of them that got the very same answer
         self._quiet = 0  # steps until advice may be given again
 
-    def see(self, step: Step, now: Seen, stale: bool, lately: list[Seen]) -> Finding | None:
+    def see(self, step: Step, now: Fingerprint, stale: bool, lately: list[Fingerprint]) -> Finding | None:
         last = self._last
-        if last and stale and last.got == Got.FAILURE and now.got < Got.NOTHING:
+        if last and stale and last.kind == ResultKind.FAILURE and now.kind < ResultKind.NOTHING:
             return None  # a second look at something known does not break a run of failures
         self._last = now
         self._quiet -= 1
         same = {old.call for old in lately if _same_answer(old, now)}
         if last is None or last.tool != now.tool:
             self._tries = self._proven = 1
-        elif now.got >= Got.NOTHING and (same or _same_miss(last, now)):
+        elif now.kind >= ResultKind.NOTHING and (same or _same_miss(last, now)):
             self._tries += 1
             only_the_echo_differs = len(step.result) < CONFIRMATION and last.gist == now.gist
             self._proven += bool(same) or (only_the_echo_differs and _reworded(last, now))
@@ -160,7 +165,7 @@ class _Retries:
         if not fatal and (tries < TRIES_ADVISED or self._quiet > 0 or one_call):
             return None
         self._quiet = LATELY
-        if now.got >= Got.COMPLAINT:
+        if now.kind >= ResultKind.COMPLAINT:
             evidence = f"{tries} tries have failed in much the same way"
             advice = "Small changes to the call do not help. Check what the error names, and mend that or go round it."
         else:
@@ -169,32 +174,34 @@ class _Retries:
         return Finding(f"{evidence}: {_quote(step)}", f"{advice} {_GIVE_UP}", fatal)
 
 
-def _same_answer(old: Seen, now: Seen) -> bool:
-    """Whether another call got this result, when that is no mere confirmation and the two are not a batch."""
-    if old.tool != now.tool or old.call == now.call or old.answer != now.answer or now.got == Got.BRIEF:
+def _same_answer(old: Fingerprint, now: Fingerprint) -> bool:
+    """Whether another call got this result, unless it is only a confirmation or the two are part of a batch."""
+    if old.tool != now.tool or old.call == now.call or old.answer != now.answer or now.kind == ResultKind.BRIEF:
         return False
-    return now.got == Got.FAILURE or _reworded(old, now)
+    return now.kind == ResultKind.FAILURE or _reworded(old, now)
 
 
-def _same_miss(old: Seen, now: Seen) -> bool:
+def _same_miss(old: Fingerprint, now: Fingerprint) -> bool:
     """Whether a similar call failed, or found nothing, in a similar way. A count that moves is progress."""
-    if now.got < Got.NOTHING or old.got != now.got:
+    if now.kind < ResultKind.NOTHING or old.kind != now.kind:
         return False
     if old.call == now.call:
         return old.answer == now.answer
     if renumbered(old.gist, now.gist) or not alike(old.gist, now.gist):
         return False
-    if now.got == Got.NOTHING:
+    if now.kind == ResultKind.NOTHING:
         return _reworded(old, now)
-    return alike(old.wording, now.wording) and (now.got == Got.FAILURE or not renumbered(old.wording, now.wording))
+    return alike(old.wording, now.wording) and (
+        now.kind == ResultKind.FAILURE or not renumbered(old.wording, now.wording)
+    )
 
 
-def _same_ground(old: Seen, now: Seen) -> bool:
+def _same_ground(old: Fingerprint, now: Fingerprint) -> bool:
     """Whether a reworded request got much the same content."""
-    return old.got == now.got == Got.CONTENT and _reworded(old, now) and alike(old.gist, now.gist)
+    return old.kind == now.kind == ResultKind.CONTENT and _reworded(old, now) and alike(old.gist, now.gist)
 
 
-def _reworded(old: Seen, now: Seen) -> bool:
+def _reworded(old: Fingerprint, now: Fingerprint) -> bool:
     return old.call != now.call and alike(old.wording, now.wording) and not next_item(old.wording, now.wording)
 
 

@@ -1,19 +1,18 @@
-"""Follows plans and their reports, to find one failure that is planned again and again."""
+"""Finds a failure that is planned again and again, from the events of a planner's tasks and final checks."""
 
 import re
 from collections import deque
 from typing import NamedTuple
 
+from crew.protocols.events import Checked, Event, Planned, TaskEnded
 from crew.protocols.lenient import as_list
 from crew.protocols.records import Step
-from crew.roles.supervision.loop_steps import EDGE, FAILED, alike, digest, flat, next_item, steady, words
+from crew.roles.supervision.loop_steps import EDGE, alike, digest, flat, next_item, normalized, words
 
 TASKS = 200  # open tasks that are followed
 FAILURES = 24  # failures that are remembered
 
-_OUTCOME = re.compile(r"^- (.+?) \([^)\n]*\) (done|failed): ?(.*)", re.MULTILINE)
-_FAILED_CHECK = re.compile(rf"{FAILED}Not finished\. The check ")
-_ATTEMPT = re.compile(r"\b(?:attempt|try|retry|round)\W{0,2}\d+")
+_ATTEMPT = re.compile(r"\b(?:attempt|try|retry|round)\W{0,2}\d+")  # as a model numbers its tries
 
 
 class _Failure(NamedTuple):
@@ -24,6 +23,8 @@ class _Failure(NamedTuple):
 
 
 class Replans:
+    """Counts how many of one conversation's plans have ended in the same failure."""
+
     def __init__(self) -> None:
         self._plans = 0
         self._open: dict[str, tuple[int, int]] = {}  # by task id: its job, and the plan that it is in
@@ -31,40 +32,38 @@ class Replans:
         self._last_success = 0  # the latest plan with a task that was done
         self._final_check = _Failure(0, "", 0, 0)
 
-    def see(self, step: Step) -> tuple[int, str]:
-        """Of the failures that a plan or report tells of, the one that ended the most plans: how many, and why."""
-        if step.tool == "finish":
-            return self._see_finish(step.result)
-        if step.tool == "plan" and not refused(step):
-            self._plans += 1
-            planned = {name: (digest(_gist(text, name)), self._plans) for name, text in _tasks(step)[:TASKS]}
-            self._open = dict(list((self._open | planned).items())[-TASKS:])
-        worst = 0, ""
-        for name, status, text in _OUTCOME.findall(step.result):
-            if name not in self._open:  # old news
-                continue
-            job, plan = self._open.pop(name)
-            if status == "done":
-                self._last_success = max(self._last_success, plan)
-                continue
-            reason = _gist(text, name)
-            # Only a task that was planned after a failure was known is another try at it.
-            chain = (old.times + (plan > old.plans) for old in self._failures if self._same(old, job, reason))
-            self._failures.append(_Failure(job, reason, self._plans, times := max(chain, default=1)))
-            worst = max(worst, (times, text))
-        return worst
+    def see(self, event: Event) -> tuple[int, str]:
+        """If the event is a failure: the number of plans that have ended in it, and its reason."""
+        match event:
+            case Planned():
+                self._plans += 1
+                planned = {t.id: (digest(_gist(t.description, t.id)), self._plans) for t in event.tasks[:TASKS]}
+                self._open = dict(list((self._open | planned).items())[-TASKS:])
+            case TaskEnded(status="done") if event.task in self._open:
+                self._last_success = max(self._last_success, self._open.pop(event.task)[1])
+            case TaskEnded(status="failed") if event.task in self._open:
+                return self._task_failed(event.task, event.summary.partition("\n")[0])
+            case Checked(passed=False) if self._plans != self._final_check.plans:
+                return self._final_check_failed(event)
+        return 0, ""
 
-    def _see_finish(self, result: str) -> tuple[int, str]:
-        """Tasks may all be done, plan after plan, and the final check fail in the very same way."""
-        if not _FAILED_CHECK.match(result) or self._plans == self._final_check.plans:
-            return 0, ""
-        reason = steady(result[:EDGE]) + steady(result[-EDGE:])
+    def _task_failed(self, id: str, text: str) -> tuple[int, str]:
+        job, plan = self._open.pop(id)
+        reason = _gist(text, id)
+        # Only a task that was planned after a failure was known is another try at it.
+        chain = (old.times + (plan > old.plans) for old in self._failures if self._same(old, job, reason))
+        self._failures.append(_Failure(job, reason, self._plans, times := max(chain, default=1)))
+        return times, text
+
+    def _final_check_failed(self, check: Checked) -> tuple[int, str]:
+        """Every task may succeed, plan after plan, while the final check keeps failing in the same way."""
+        reason = normalized(check.output[:EDGE]) + normalized(check.output[-EDGE:])
         times = self._final_check.times + 1 if reason == self._final_check.reason else 1
         self._final_check = _Failure(0, reason, self._plans, times)
-        return times, result.removeprefix(FAILED)
+        return times, f"The check `{check.command}` failed: {check.output}"
 
     def _same(self, old: _Failure, job: int, reason: str) -> bool:
-        if old.job != job and self._last_success >= old.plans:  # other work, in a run that is getting on
+        if old.job != job and self._last_success >= old.plans:  # other work, in a run that is making progress
             return False
         counts_agree = re.findall(r"\d+", old.reason) == re.findall(r"\d+", reason)
         return old.reason == reason or (
@@ -72,22 +71,13 @@ class Replans:
         )
 
 
-def refused(step: Step) -> bool:
-    return step.tool == "plan" and step.result.startswith(FAILED) and not _OUTCOME.search(step.result)
-
-
-def refusal(step: Step) -> Step:
-    """A refused plan as its reasons alone, so that new task ids do not make it new."""
-    names = {name for name, _ in _tasks(step)}
-    return Step(step.tool, None, re.sub(r"[\w-]+", lambda word: "" if word[0] in names else word[0], step.result))
-
-
-def _tasks(step: Step) -> list[tuple[str, str]]:
-    """The ids and descriptions in a plan, which may be malformed."""
-    tasks = step.args.get("tasks") if isinstance(step.args, dict) else None
-    return [(flat(task.get("id")), flat(task.get("description"))) for task in as_list(tasks) if isinstance(task, dict)]
+def without_task_ids(step: Step) -> Step:
+    """A refused plan reduced to its reasons, so that new task ids do not make it look new."""
+    tasks = step.args.get("tasks") if isinstance(step.args, dict) else None  # the arguments may be malformed
+    ids = {flat(task.get("id")) for task in as_list(tasks) if isinstance(task, dict)}
+    return Step(step.tool, None, re.sub(r"[\w-]+", lambda word: "" if word[0] in ids else word[0], step.result))
 
 
 def _gist(text: str, task_id: str) -> str:
     own = set(words(task_id))
-    return " ".join(word for word in words(_ATTEMPT.sub("", steady(text[:EDGE]))) if word not in own)
+    return " ".join(word for word in words(_ATTEMPT.sub("", normalized(text[:EDGE]))) if word not in own)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from crew.protocols.records import Step
 
-FAILED = "Error: "  # how the result of a failed command starts, unless it has an exit code
 TALK = ("send_message", "ask", "wait", "message")
 EDGE = 400  # characters read closely at each end of a text; the rest is only hashed
 OPENING = 100  # characters in which a result says that it failed
@@ -42,7 +41,7 @@ _FILLER = frozenset(
 )
 
 
-class Got(IntEnum):
+class ResultKind(IntEnum):
     """What a result amounts to, from best to worst."""
 
     BRIEF = 0  # perhaps just a confirmation, which proves nothing by staying the same
@@ -52,48 +51,48 @@ class Got(IntEnum):
     FAILURE = 4  # it is marked as one
 
 
-class Seen(NamedTuple):
-    """The little that is remembered of a step."""
+class Fingerprint(NamedTuple):
+    """What the loop guard remembers of a step."""
 
     tool: str
     call: int  # a hash of the command and its arguments
     answer: int  # a hash of the result
     wording: str  # the first words of the arguments, and in talk of the answer too
     gist: str  # the first words of the result, and the last of a failure, less those that echo the arguments
-    got: Got
+    kind: ResultKind
 
     @classmethod
-    def of(cls, step: Step) -> "Seen":
+    def of(cls, step: Step, failed: bool) -> "Fingerprint":
         call = "" if step.tool == "reply" else flat(step.args)
         text = step.result.strip()
-        head, middle, tail = steady(text[:EDGE]), text[EDGE:-EDGE].lower(), steady(text[EDGE:][-EDGE:])
+        head, middle, tail = normalized(text[:EDGE]), text[EDGE:-EDGE].lower(), normalized(text[EDGE:][-EDGE:])
         ends = head[:OPENING], (head + tail)[OPENING:][-OPENING:]
-        got = _classify(step, *ends)
-        if middle and got == Got.FAILURE:  # a long log is too costly to clean of timings, and its ends say what failed
+        kind = _classify(step, failed, *ends)
+        # A long log is too costly to clean of timings, and its ends say what failed.
+        if middle and kind == ResultKind.FAILURE:
             head, middle, tail = head[: EDGE // 2], "", tail[-EDGE // 2 :]
         wording = phrase(f"{call[:EDGE]} {head if step.tool in TALK else ''}")
         echo = vocabulary(wording)
-        gist = [word for word in words(" ".join(ends) if got == Got.FAILURE else ends[0]) if word not in echo]
+        gist = [word for word in words(" ".join(ends) if kind == ResultKind.FAILURE else ends[0]) if word not in echo]
         hashes = digest(f"{step.tool} {call}"), digest(head + middle + tail)
-        return cls(step.tool, *hashes, wording, " ".join(gist), got)
+        return cls(step.tool, *hashes, wording, " ".join(gist), kind)
 
-    def repeats(self, old: "Seen") -> bool:
+    def repeats(self, old: "Fingerprint") -> bool:
         return self.call == old.call and self.answer == old.answer
 
 
-def _classify(step: Step, opening: str, ending: str) -> Got:
-    marked = step.exit_code or step.result.startswith(FAILED)
-    if marked or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):
-        silent = set(words(_EXIT.sub("", opening))) <= _SILENCE  # as grep and test say no
-        return Got.NOTHING if silent else Got.FAILURE
+def _classify(step: Step, failed: bool, opening: str, ending: str) -> ResultKind:
+    if failed or step.exit_code or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):
+        silent = set(words(_EXIT.sub("", opening))) <= _SILENCE  # grep and test exit with 1 to say "no"
+        return ResultKind.NOTHING if silent else ResultKind.FAILURE
     for value in step.args.values() if isinstance(step.args, dict) else ():
         if isinstance(value, str) and 3 < len(value) < OPENING:  # writing "invalid.json" is no failure
             opening = opening.replace(value.lower(), "")
     if _ERROR.search(opening):
-        return Got.COMPLAINT
+        return ResultKind.COMPLAINT
     if _NOTHING.search(opening):
-        return Got.NOTHING
-    return Got.CONTENT if len(step.result) >= CONFIRMATION else Got.BRIEF
+        return ResultKind.NOTHING
+    return ResultKind.CONTENT if len(step.result) >= CONFIRMATION else ResultKind.BRIEF
 
 
 def flat(value: Any) -> str:
@@ -110,7 +109,7 @@ def digest(text: str) -> int:
     return len(text) << 32 | zlib.crc32(text.encode(errors="replace"))
 
 
-def steady(text: str) -> str:
+def normalized(text: str) -> str:
     """A text in lower case, without the timings and ids that change from one try to the next."""
     return _TIME.sub("#", _ID.sub("#", text.lower()))
 
@@ -141,7 +140,7 @@ def renumbered(one: str, other: str) -> bool:
 
 
 def next_item(one: str, other: str) -> bool:
-    """Whether two wordings are one form filled in for two items: only their numbers, or a single name, differ."""
+    """Whether two wordings are the same call for two items: only their numbers, or a single name, differ."""
     first, second = one.split(), other.split()
     renamed = len(first) == len(second) and len({(a, b) for a, b in zip(first, second, strict=True) if a != b}) == 1
     return renamed or renumbered(one, other)

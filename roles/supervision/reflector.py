@@ -1,4 +1,4 @@
-"""The reflector: when it is due, what it is shown, and what its verdicts bring about."""
+"""The reflector: when it is due, what it is shown, and what its verdicts do."""
 
 from collections import deque
 
@@ -43,10 +43,10 @@ class Schedule:
 
 
 def digest(state: State, transcripts: Transcripts, cards: dict[str, str], now: float) -> dict[str, str]:
-    """Bounded sections on the whole team. `cards` holds the contexts in use, by name."""
+    """The reflector's view of the team, in sections of bounded size. `cards` holds the contexts in use, by name."""
     spent, budget = state.accounts.total, state.budget
     tasks = sorted(state.tasks.values(), key=lambda task: (task.status != "running", not task.open))
-    threads = _longest_unseen(state, transcripts)
+    threads = _threads_to_show(state, transcripts)
     return {
         "Goal": clip(state.started.goal, 2000),
         "The user has since said": "\n".join(
@@ -68,7 +68,7 @@ def digest(state: State, transcripts: Transcripts, cards: dict[str, str], now: f
     }
 
 
-def _longest_unseen(state: State, transcripts: Transcripts) -> list[Thread]:
+def _threads_to_show(state: State, transcripts: Transcripts) -> list[Thread]:
     """In a large team, each reflection moves on to other tasks."""
     working = [thread for id in transcripts if (thread := state.threads[id]).kind == "task" and thread.steps]
     rotation = deque(working)

@@ -1,6 +1,7 @@
 """Feeds each conversation's steps to its loop guard, and says when one must be advised or ended."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from crew.protocols import events as ev
 from crew.protocols.records import HUMAN, Step
@@ -14,26 +15,37 @@ _ADVICE_LASTS = 24  # replies
 
 
 class Supervisor:
-    """A fold like any other, so a resumed run is guarded as if it had never stopped."""
+    """Its state is folded from the events, so a resumed run is guarded as if it had never stopped."""
 
     def __init__(self, state: State, transcripts: Transcripts) -> None:
         self._state, self._transcripts = state, transcripts
         self._guards: defaultdict[str, LoopGuard] = defaultdict(LoopGuard)
         self._findings: dict[str, Finding] = {}
         self._advised_at: dict[str, int] = {}  # the thread's number of exchanges at its last advice
+        self._caused: defaultdict[str, list[ev.Event]] = defaultdict(list)  # by each thread's current command
+        self._unreported: list[ev.Event] = []  # the endings that the manager's next report tells of
 
     def observe(self, event: ev.Event) -> None:
         if event.thread not in self._transcripts:
             return
         match event:
+            case ev.Planned() | ev.Checked(task=""):
+                self._caused[event.thread].append(event)
+            case ev.TaskEnded(status="done" | "failed"):
+                if parent := self._state.tasks[event.task].task.parent:  # its `plan` command waits for its subtasks
+                    self._caused[self._state.tasks[parent].thread].append(event)
+                elif self._state.lead:
+                    self._unreported.append(event)
             case ev.CommandFinished():
+                events = [*self._caused.pop(event.thread, ()), event]
                 exchange = self._transcripts[event.thread].exchanges[-1]
                 step = exchange.step(len(exchange.results) - 1)
                 # A manager who is woken again and again, and rightly has nothing to add, is not looping.
                 if not (event.rest and step.tool != "plan" and self._work_goes_on()):
-                    self._see(event.thread, step)
+                    self._see(event.thread, step, events)
             case ev.Noted(kind="report"):
-                self._see(event.thread, told_step(event))
+                self._see(event.thread, told_step(event), self._unreported)
+                self._unreported = []
             case ev.MessagesRead():
                 for message in (self._state.mail.messages[id] for id in event.ids):
                     self._see(event.thread, told_step(message))
@@ -47,6 +59,7 @@ class Supervisor:
         self._guards.pop(thread, None)
         self._findings.pop(thread, None)
         self._advised_at.pop(thread, None)
+        self._caused.pop(thread, None)
 
     def _work_goes_on(self) -> bool:
         return any(task.status == "running" for task in self._state.tasks.values())
@@ -54,8 +67,8 @@ class Supervisor:
     def _length(self, thread: str) -> int:
         return len(self._transcripts[thread].exchanges)
 
-    def _see(self, thread: str, step: Step) -> None:
-        if finding := self._guards[thread].see(step):
+    def _see(self, thread: str, step: Step, events: Sequence[ev.Event] = ()) -> None:
+        if finding := self._guards[thread].see(step, events):
             self._findings[thread] = finding
 
     def intervene(self, thread: Thread) -> tuple[list[ev.Event], str]:
@@ -63,7 +76,7 @@ class Supervisor:
         events: list[ev.Event] = []
         if finding := self._findings.get(thread.id):
             events.append(ev.Alert("loop", thread.task_id, finding.evidence, thread=thread.id))
-            # One reply of many calls can outrun the advice, which always comes first.
+            # A reply with many calls can reach a fatal finding at once, but the agent must get advice first.
             advised = self._length(thread.id) - self._advised_at.get(thread.id, -_ADVICE_LASTS) < _ADVICE_LASTS
             if finding.fatal and advised:
                 return events, f"Stopped by the loop guard: {finding.evidence}"

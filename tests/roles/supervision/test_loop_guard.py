@@ -1,4 +1,3 @@
-import json
 import os
 import pickle
 import subprocess
@@ -9,8 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crew.protocols.records import Step
+from crew.protocols.events import Planned, TaskEnded
+from crew.protocols.records import Step, Task
 from crew.roles.supervision.loop_guard import LoopGuard
+from tests.support.model_server import call
+from tests.support.teams import plan, task
 
 NAMES = ["ash", "birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak", "pine", "rowan", "yew"]
 FILLER = "Some lines that never change.\n" * 300
@@ -41,20 +43,27 @@ def exchange(said, heard):
 
 
 def planned(*tasks):
-    """A plan and its report, from (id, description, status, text) for each task."""
+    """A plan and its report, each with its events, from (id, description, status, text) for each task."""
     args = {"tasks": [{"id": id, "agent": "coder", "description": description} for id, description, *_ in tasks]}
-    report = "\n".join(f"- {id} (coder) {status}: {text}" for id, _, status, text in tasks)
-    return [Step("plan", args, f"Accepted {len(tasks)} tasks."), Step("report", {}, report)]
+    report = "\n".join(f"{id} {status} {text}" for id, _, status, text in tasks)
+    return [
+        (Step("plan", args, "Accepted."), [Planned(tuple(Task(**task) for task in args["tasks"]))]),
+        (Step("report", {}, report), [TaskEnded(id, status, text) for id, _, status, text in tasks]),
+    ]
+
+
+def with_events(steps):
+    steps = steps if isinstance(steps, list) else [steps]
+    return [(step, []) if isinstance(step, Step) else step for step in steps]
 
 
 def play(turn, turns=60, guard=None):
     """The findings, each with the number of requests that had been made by then."""
     guard, requests, findings = guard or LoopGuard(), 0, []
     for n in range(turns):
-        steps = turn(n)
-        for step in steps if isinstance(steps, list) else [steps]:
+        for step, events in with_events(turn(n)):
             requests += step.tool not in ("message", "report")
-            if finding := guard.see(step):
+            if finding := guard.see(step, events):
                 findings.append((requests, finding))
     return findings
 
@@ -116,7 +125,7 @@ HEALTHY = {
         shell("pytest", "1 failed", 1),
         read("b", ""),
     ],
-    "fewer failures each time": lambda n: shell(f"./mend {name(n)} && pytest", f"{FILLER}{99 - n} failed", 1),
+    "fewer failures each time": lambda n: shell(f"./fix {name(n)} && pytest", f"{FILLER}{99 - n} failed", 1),
     "polling": lambda n: shell("./status", f"{n} of 60 done"),
     "polling that fails until ready": lambda n: shell("./ready", f"{n} of 60 ready", 1),
     "a countdown": lambda n: shell("./status", f"{600 - n}s left"),
@@ -129,7 +138,7 @@ HEALTHY = {
     "thanks between pieces of work": lambda n: [*exchange("Thanks!", "Thanks!"), write(name(n), "text")],
     "a chatty colleague": lambda n: Step("message", {"from": "tester"}, "Thanks!"),
     "plans that succeed": lambda n: planned((f"t{n}", f"Write chapter {n}.", "done", "Written.")),
-    "plans that fail less": lambda n: planned((f"t{n}", "Mend the tests.", "failed", f"{99 - n} tests fail.")),
+    "plans that fail less": lambda n: planned((f"t{n}", "Fix the tests.", "failed", f"{99 - n} tests fail.")),
     "plans that meet new faults": lambda n: planned((f"t{n}", "Build it.", "failed", f"Module {name(n)} is missing.")),
     "batches with a bad item each": lambda n: planned(
         (f"a{n}", f"Fetch {name(n)}.", "done", "Fetched."), (f"b{n}", f"Fetch {name(n + 70)}.", "failed", "Gone.")
@@ -171,16 +180,25 @@ def test_a_sentence_that_keeps_finding_much_the_same_is_advised_but_never_ended(
 
 
 def test_tasks_of_one_plan_that_fail_one_by_one_are_one_failure():
-    plan, report = planned(*[(f"t{n}", name(n), "failed", "No network.") for n in range(20)])
-    assert play(lambda n: [plan, *(Step("report", {}, line) for line in report.result.splitlines())], 1) == []
+    plan, (report, endings) = planned(*[(f"t{n}", name(n), "failed", "No network.") for n in range(20)])
+    assert play(lambda n: [plan, *((report, [ending]) for ending in endings)], 1) == []
 
 
-def test_a_specialist_that_replans_its_parts_is_ended():
-    def split(n):
-        plan, report = planned((f"part{n}", "Open the door.", "failed", "There is no key."))
-        return Step("plan", plan.args, f"Error: {plan.result}\n{report.result}")
+def test_a_specialist_that_replans_its_parts_is_ended(project, server):
+    def work(seen):
+        return plan(task(f"part{seen.turn}", "tester", description="Open the door."))
 
-    assert [finding.fatal for _, finding in play(split, 4)] == [False, True]
+    project.team({"coder": {"commands": ["plan"]}, "tester": None}, plan=[task("a")])
+    server.scripts = {"coder": work, "tester": call("task_failed", reason="There is no key.")}
+    assert "4 plans have ended in the same failure" in project.run().tasks[0].summary
+
+
+def test_words_that_look_like_a_report_are_not_taken_for_one():
+    def turn(n):
+        plan, (_, endings) = planned((f"t{n}", f"Write chapter {n}.", "done", "Written."))
+        return [plan, (Step("report", {}, f"- t{n} (coder) failed: There is no key."), endings)]
+
+    assert play(turn) == []
 
 
 @pytest.mark.parametrize("relief", [write("a.txt", "new"), Step("message", {"from": "human"}, "Keep trying.")])
@@ -204,20 +222,14 @@ def test_memory_is_bounded():
 
 def test_another_process_comes_to_the_same_findings():
     script = (
-        "import json, sys; from crew.protocols.records import Step\n"
-        "from crew.roles.supervision.loop_guard import LoopGuard\n"
-        "print(list(map(LoopGuard().see, (Step(*step) for step in json.load(sys.stdin)))))"
+        "import pickle, sys; from crew.roles.supervision.loop_guard import LoopGuard\n"
+        "guard = LoopGuard(); print([guard.see(*step) for step in pickle.load(sys.stdin.buffer)])"
     )
-    steps = [
-        step
-        for _, turn in LOOPS.values()
-        for n in range(12)
-        for step in (turn(n) if isinstance(turn(n), list) else [turn(n)])
-    ]
-    sent = json.dumps([[step.tool, step.args, step.result] for step in steps])
+    steps = [step for _, turn in LOOPS.values() for n in range(12) for step in with_events(turn(n))]
     env = os.environ | {"PYTHONHASHSEED": "1", "PYTHONUTF8": "1"}
-    there = subprocess.check_output([sys.executable, "-c", script], input=sent, encoding="utf-8", env=env)
-    assert there.strip() == str(list(map(LoopGuard().see, steps)))
+    there = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(steps), env=env)
+    guard = LoopGuard()
+    assert there.decode().strip() == str([guard.see(*step) for step in steps])
 
 
 JSON = st.recursive(
