@@ -1,4 +1,4 @@
-"""The optional parts of an installation."""
+"""Detects missing optional extras, and says how to install them."""
 
 import re
 import shlex
@@ -8,13 +8,13 @@ from importlib.util import find_spec
 from crew.protocols.errors import CommandError, CrewError
 
 
-def lack(extra: str, *modules: str) -> str:
+def missing_extra(extra: str, *modules: str) -> str:
     """How to install an extra, if one of these modules is missing. Nothing is imported."""
     if all(map(find_spec, modules)):
         return ""
     from importlib.metadata import requires
 
-    # Crew is not on PyPI, so the way out names the libraries and never Crew itself.
+    # Crew is not on PyPI, so the install command names the libraries and never Crew itself.
     wanted = [
         line.partition(";")[0] for line in requires("crew-teams") or () if re.search(rf"extra == .{extra}\b", line)
     ]
@@ -25,11 +25,11 @@ def lack(extra: str, *modules: str) -> str:
 
 
 def require(extra: str, *modules: str) -> None:
-    """For a command, whose agent is told."""
-    if fault := lack(extra, *modules):
+    """Raise a `CommandError`, which goes to the agent, if the extra is missing."""
+    if fault := missing_extra(extra, *modules):
         raise CommandError(fault)
 
 
 def require_at_start(extra: str, *modules: str) -> None:
-    if fault := lack(extra, *modules):
+    if fault := missing_extra(extra, *modules):
         raise CrewError(fault)

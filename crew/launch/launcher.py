@@ -1,4 +1,4 @@
-"""Starting and resuming a run."""
+"""Starts and resumes a run."""
 
 import os
 from collections.abc import Sequence
@@ -10,16 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from crew.cluster import IN_PROCESS, choose_engine, open_engine
-from crew.launch.ownership import hold, own_workspace
-from crew.launch.readiness import (
-    Say,
-    document_warnings,
-    endpoints_of,
-    open_file_warnings,
-    price_warnings,
-    sandbox_warnings,
-    workspace_warnings,
-)
+from crew.launch.ownership import hold, lock_workspace
+from crew.launch.readiness import Say, endpoints_of, price_warnings, start_warnings
 from crew.memory.journal.runs import RunFolder, new_run
 from crew.models.endpoint import Endpoint
 from crew.protocols import events as ev
@@ -33,7 +25,6 @@ from crew.runtime.live_journal import Observer
 from crew.runtime.run import Run
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
-from crew.tools import preflight
 from crew.tracing import traced
 from crew.workspace.protection import Globs
 
@@ -43,7 +34,7 @@ MAX_GOAL = 200_000  # characters
 
 @dataclass
 class Launch:
-    """A run that this process owns, ready to go."""
+    """A run that is ready to start, with its locks held by this process."""
 
     folder: RunFolder
     setup: Setup
@@ -53,7 +44,7 @@ class Launch:
     opening: list[ev.Event]
     locks: ExitStack
     engine: ev.EngineChosen
-    state: State | None = None  # once it goes
+    state: State | None = None  # set by `go`
 
     async def go(self, observers: Sequence[Observer] = ()) -> Result:
         """Run to the end, and release the locks."""
@@ -85,7 +76,7 @@ def start(
     environment = Environment(setup)
     Globs(root, setup.team.protect)  # refuses a bad pattern
     tasks = fixed_tasks(setup, root)
-    warnings = _warnings(setup, environment, root, checked=any(task.check for task in tasks))
+    warnings = start_warnings(setup, environment, root, checked=any(task.check for task in tasks))
     endpoints = endpoints_of(setup, environment, say)
     warnings += price_warnings(endpoints, usd_was_set=setup.team.budget.usd is not None)
 
@@ -96,7 +87,7 @@ def start(
     }
     kept = setup.model_copy(update={"models": pinned, "team": setup.team.model_copy(update={"plan": []})})
     with ExitStack() as locks:
-        own_workspace(root, locks)
+        lock_workspace(root, locks)
         # A run that died before its first event leaves its id free.
         if not hold(folder.lock_path, locks) or folder.last_seq():
             raise CrewError(f"There is a run '{folder.id}' already. Choose another --id, or: crew resume {folder.id}")
@@ -117,7 +108,7 @@ def resume(
     engine: str | None = None,
     scheduler: str | None = None,
 ) -> Launch | None:
-    """None if the run has ended and nobody has written to it since."""
+    """Prepare to continue a run. None if it has ended and nobody has written to it since."""
     with ExitStack() as locks:
         if not hold(folder.lock_path, locks):
             raise CrewError(f"Run '{folder.id}' is live in another process. To see it: crew watch {folder.id}")
@@ -128,9 +119,11 @@ def resume(
         setup = Setup.model_validate(state.started.setup).override(usd=usd, tokens=tokens, minutes=minutes)
         if not (root := Path(state.started.workspace)).is_dir():
             raise CrewError(f"The workspace of run '{folder.id}' is gone. Put it back at {root}, or start a new run.")
-        own_workspace(root, locks)
+        lock_workspace(root, locks)
         environment = Environment(setup)
-        _warnings(setup, environment, root, checked=any(task.open and task.task.check for task in state.tasks.values()))
+        start_warnings(
+            setup, environment, root, checked=any(task.open and task.task.check for task in state.tasks.values())
+        )
         endpoints = endpoints_of(setup, environment, say)
         price_warnings(endpoints, usd_was_set=usd is not None)
         opening: list[ev.Event] = [ev.RunResumed(), *([] if chosen is so_far else [chosen])]
@@ -161,17 +154,6 @@ def fixed_tasks(setup: Setup, root: Path) -> tuple[Task, ...]:
     except PlanRefused as refusal:
         reasons = "\n".join(text for _, text in refusal.reasons)
         raise CrewError(f"The plan of team '{setup.name}' cannot run in {root}:\n{reasons}") from None
-
-
-def _warnings(setup: Setup, environment: Environment, root: Path, checked: bool) -> list[str]:
-    checked = checked or bool(setup.team.check)
-    return [
-        *sandbox_warnings(setup, checked),
-        *workspace_warnings(setup, environment, root, checked),
-        *document_warnings(root),
-        *open_file_warnings(setup),
-        *preflight(setup, environment),
-    ]
 
 
 def _engine_of(folder: RunFolder) -> ev.EngineChosen:

@@ -1,4 +1,4 @@
-"""One owner for a run, and one live run for a workspace."""
+"""File locks: one process for a run, and one live run for a workspace."""
 
 import hashlib
 import os
@@ -11,12 +11,13 @@ from crew.protocols.errors import CrewError
 
 
 def hold(path: Path, locks: ExitStack) -> bool:
+    """Take a lock until `locks` closes. False if it is taken already."""
     if lock := try_lock(path):
         locks.callback(lock.close)
     return lock is not None
 
 
-def own_workspace(root: Path, locks: ExitStack) -> None:
+def lock_workspace(root: Path, locks: ExitStack) -> None:
     if root.is_relative_to(crew_home()):
         raise CrewError(f"The workspace cannot be inside Crew's own folder, {crew_home()}. Choose another with -w.")
     name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""What a run needs of this machine. Whatever can be known to fail does so here, before anything is spent."""
+"""Checks that this machine has what a run needs, so that it fails before anything is spent."""
 
 import resource
 from collections.abc import Callable
@@ -13,11 +13,12 @@ from crew.models.endpoint import Endpoint
 from crew.models.resolve import resolve
 from crew.protocols.errors import CrewError
 from crew.roles.catalog import group_of
-from crew.roles.files.documents import lack_for
+from crew.roles.files.documents import missing_extra_for
 from crew.sandbox import Confinement, choose_sandbox
 from crew.teamfile.environment import Environment
 from crew.teamfile.schema import LOCAL
 from crew.teamfile.setup import Setup
+from crew.tools import preflight
 from crew.workspace.ignores import walk
 from crew.workspace.protection import Globs
 from crew.workspace.tree import Tree
@@ -47,6 +48,18 @@ def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, 
     return endpoints
 
 
+def start_warnings(setup: Setup, environment: Environment, root: Path, checked: bool) -> list[str]:
+    """Check the sandbox, workspace and tools. `checked` says whether any task has a check to run."""
+    checked = checked or bool(setup.team.check)
+    return [
+        *sandbox_warnings(setup, checked),
+        *workspace_warnings(setup, environment, root, checked),
+        *document_warnings(root),
+        *open_file_warnings(setup),
+        *preflight(setup, environment),
+    ]
+
+
 def price_warnings(endpoints: dict[str, Endpoint], usd_was_set: bool) -> list[str]:
     warnings = [
         f"No price is known for the model '{endpoint.spec.name}', so dollars cannot be limited, only tokens and "
@@ -60,7 +73,7 @@ def price_warnings(endpoints: dict[str, Endpoint], usd_was_set: bool) -> list[st
 
 
 def sandbox_warnings(setup: Setup, checked: bool) -> list[str]:
-    """With no sandbox a check could never pass, which is an error. Agents merely cannot execute."""
+    """A missing sandbox is an error if a check or an image needs it. Otherwise agents just cannot run programs."""
     try:
         if _executes(setup, checked):
             choose_sandbox(setup.team.sandbox.choice)
@@ -72,7 +85,7 @@ def sandbox_warnings(setup: Setup, checked: bool) -> list[str]:
 
 
 def workspace_warnings(setup: Setup, environment: Environment, root: Path, checked: bool) -> list[str]:
-    """Run a command as this run will. A sandbox that works, but not in this workspace, is an error."""
+    """Try a command in the sandbox. A sandbox that works, but not in this workspace, is an error."""
     if _executes(setup, checked) and root.is_dir() and not sandbox_warnings(setup, checked):
         from crew.sandbox.trial import try_command
 
@@ -93,7 +106,7 @@ def workspace_warnings(setup: Setup, environment: Environment, root: Path, check
 
 def document_warnings(root: Path) -> list[str]:
     files = walk(Tree(root), "", lambda path: False) if root.is_dir() else ()
-    return [fault] if (fault := lack_for(islice(files, _FILES_LOOKED_AT))) else []
+    return [fault] if (fault := missing_extra_for(islice(files, _FILES_LOOKED_AT))) else []
 
 
 def _executes(setup: Setup, checked: bool) -> bool:
@@ -112,7 +125,7 @@ def open_file_warnings(setup: Setup) -> list[str]:
 
 
 def allow_open_files(wanted: int) -> int:
-    """Raise the process's limit towards `wanted`, and say how many of them it allows."""
+    """Raise the process's limit towards `wanted`, and return the limit that results."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < wanted:
         with suppress(OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Looking at the files of a run whose process may have died in the middle of a command."""
+"""Records the file changes of a run whose process died in the middle of a command, for `diff` and `undo`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
-from crew.launch.ownership import hold, own_workspace
+from crew.launch.ownership import hold, lock_workspace
 from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import row
 from crew.memory.versions import Versions
@@ -21,24 +21,24 @@ from crew.workspace.shared import SharedWorkspace
 
 @contextmanager
 def caught_up(folder: RunFolder, alone: bool = False) -> Iterator[State]:
-    """The run's state, with what a cut-off command changed. `alone` refuses while any run is live in its workspace."""
+    """The run's state, with an interrupted command's changes. With `alone`, no run may be live in its workspace."""
     with ExitStack() as locks:
-        owned = hold(folder.lock_path, locks)
-        if alone and not owned:
+        locked = hold(folder.lock_path, locks)
+        if alone and not locked:
             raise CrewError(f"Run '{folder.id}' is live. Stop it first: crew stop {folder.id}")
         state = folder.state()
         root = Path(state.started.workspace)
         if alone:
             if not root.is_dir():
                 raise CrewError(f"The workspace of run '{folder.id}' is gone from {root}. Put it back there first.")
-            own_workspace(root, locks)
-        if owned and state.status == "running" and root.is_dir():
+            lock_workspace(root, locks)
+        if locked and state.status == "running" and root.is_dir():
             anyio.run(_recover, folder, state, root)
         yield state
 
 
 async def _recover(folder: RunFolder, state: State, root: Path) -> None:
-    died = folder.touched  # the time since then is not the run's
+    died = folder.touched  # the time since then must not count against the budget
 
     async def record(events: Sequence[Event]) -> None:
         journal.append([row(replace(event, time=died)) for event in events])

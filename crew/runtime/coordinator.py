@@ -36,66 +36,82 @@ async def in_this_process(run: Run) -> AsyncIterator[Engine]:
 
 
 class Coordinator:
+    """Runs the manager and the tasks, and records how the run ends."""
+
     _group: TaskGroup
     _engine: Engine
 
     def __init__(self, run: Run, open_engine: OpenEngine = in_this_process) -> None:
         self._run, self._journal, self._state, self._open_engine = run, run.journal, run.journal.state, open_engine
-        self._workers: set[str] = set()  # the outermost conversations that are being carried on
+        self._workers: set[str] = set()  # the outermost conversations that are running
         self._ending: ev.RunEnded | None = None
+        self._scope: anyio.CancelScope | None = None  # of all the work
+        self._fault = ""
+        self._journal.on_fault = self._stop_for_fault
 
     async def drive(self, opening: Sequence[ev.Event]) -> None:
         """Record the opening events and work until the run ends. However it ends, that is recorded."""
         try:
             await self._drive(opening)
         finally:
-            if failure := self._journal.recorder.failure:  # whatever was reached, the journal does not hold it
+            if (
+                failure := self._journal.recorder.failure
+            ):  # the journal could not be written, so only the state can say so
                 self._state.apply(ev.RunEnded("stopped", failure))
 
     async def _drive(self, opening: Sequence[ev.Event]) -> None:
-        run = self._run
-        async with run.open():
-            cut_off = [thread.id for thread in self._state.threads.values() if thread.started]
+        async with self._run.open():
+            interrupted_threads = [thread.id for thread in self._state.threads.values() if thread.started]
             for event in opening:
                 self._journal.note(event)
             try:
-                await self._work(cut_off)
-                while self._overtaken():
+                if not self._ending:
+                    await self._work(interrupted_threads)
+                while self._has_late_message():
                     self._ending = None
                     await self._work([])
             except Exception as error:  # noqa: BLE001 - a bug of Crew's must not cost the work done so far
-                reason = report_fault(error, run.folder.path, run.environment.secrets)
-                self._ending = self._ending or ev.RunEnded("stopped", reason)
+                self._stop_for_fault(error)
             finally:
                 self._journal.recorder.show_drafts({})
                 self._journal.note(self._ending or ev.RunEnded("stopped", INTERRUPTED))
 
-    def _overtaken(self) -> bool:
+    def _has_late_message(self) -> bool:
         """Whether a person has written since the end was decided, while servers and clusters were closing."""
         self._journal.collect_mail()
         return bool(self._ending and self._ending.status != "stopped" and self._state.mail.unread_from_person())
 
-    async def _work(self, cut_off: list[str]) -> None:
+    async def _work(self, interrupted_threads: list[str]) -> None:
         async def with_tools() -> None:
             run = self._run
             tools = open_tools(run.setup, run.environment, run.workspace.tree.root, run.folder.path)
             async with tools as commands, self._open_engine(run) as self._engine:
                 run.toolbox.add(commands)
-                await self._coordinate(cut_off)
+                await self._coordinate(interrupted_threads)
 
         async with anyio.create_task_group() as self._group:
+            self._scope = self._group.cancel_scope
             self._group.start_soon(self._guard, self._tick)
             self._group.start_soon(self._guard, with_tools)
 
     async def _guard(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Decide the ending where the error occurs, or the coordinator could take a dead worker for a finished one."""
         try:
             await work()
         except* (Halt, CrewError) as halts:
             self._end(ev.RunEnded("stopped", str(first_cause(halts))))
+        except* Exception as faults:  # noqa: BLE001
+            self._stop_for_fault(faults)
+
+    def _stop_for_fault(self, error: Exception) -> None:
+        """Only the first fault is reported, since later ones usually follow from it."""
+        self._fault = self._fault or report_fault(error, self._run.folder.path, self._run.environment.secrets)
+        self._end(ev.RunEnded("stopped", self._fault))
 
     def _end(self, ending: ev.RunEnded) -> None:
         self._ending = self._ending or ending
-        self._group.cancel_scope.cancel()
+        if self._scope:
+            self._scope.cancel()
 
     async def _tick(self) -> None:
         run, state = self._run, self._state
@@ -111,9 +127,9 @@ class Coordinator:
                 self._journal.recorder.show_drafts(drafts)
             await anyio.sleep(_TICK_SECONDS)
 
-    async def _coordinate(self, cut_off: list[str]) -> None:
+    async def _coordinate(self, interrupted_threads: list[str]) -> None:
         run, state = self._run, self._state
-        await run.workspace.recover(cut_off)
+        await run.workspace.recover(interrupted_threads)
         await record_starting_point(run.setup, self._journal, run.workspace)
         for task in state.tasks.values():
             if task.status == "running":
@@ -138,6 +154,7 @@ class Coordinator:
                 return self._end(ending)
 
     def _break_stall(self) -> None:
+        """If every worker is waiting: stop the run for lack of budget, or make one of them give up its wait."""
         awaited = self._journal.bus.stalled(self._workers)
         if self._state.paused or not awaited:
             return
@@ -197,7 +214,7 @@ class Coordinator:
     async def _keep_summary(self, thread: Thread, outcome: Outcome) -> None:
         if self._run.memory and thread.task and outcome.ok and outcome.text.strip():
             note = f"{clip(outcome.text, 2000)} (Goal: {one_line(self._state.started.goal, 120)})"
-            with suppress(CommandError, CrewError):  # the task is done, whatever becomes of its note
+            with suppress(CommandError, CrewError):  # the task is done, even if its note cannot be saved
                 await self._run.memory.remember(note, task_source(thread.task.id, self._state.started.run))
 
     def _cancel_open_tasks(self) -> None:
@@ -206,7 +223,7 @@ class Coordinator:
                 self._run.endings.cancel_task(id, "The run ended.", by=self._state.lead.id if self._state.lead else "")
 
     async def _conclusion(self) -> ev.RunEnded | None:
-        """Nobody is working. None if a person's message gives the run more to do."""
+        """How the run ends, now that nobody is working. None if a person's message gives the run more to do."""
         lead = self._state.lead
         self._journal.collect_mail()
         if follow_up(self._journal):

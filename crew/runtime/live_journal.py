@@ -23,32 +23,24 @@ class LiveJournal:
 
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.state, self.transcripts, self.bus = State(), Transcripts(), Bus()
+        self._secrets = secrets
         self.supervisor = Supervisor(self.state, self.transcripts)
         self.reflections = Schedule(self.state)
         self._subscribers: list[Observer] = []
+        self._observers: list[Observer] = []
+        self.on_fault: Callable[[Exception], None] | None = None  # stops the run
         self.recorder = Recorder(path, secrets, self._fold)
         self.note, self.collect_mail = self.recorder.note, self.recorder.collect
         self.recorder.replay()
         self._thread_numbers = itertools.count(1 + max((int(id[1:]) for id in self.state.threads), default=0))
 
     def subscribe(self, subscriber: Observer) -> None:
-        """Pass each new event to a part of the run. If that fails, the run stops."""
+        """Pass each new event to a part of the run. If it raises, the error goes to `on_fault`."""
         self._subscribers.append(subscriber)
 
     def add_observer(self, observer: Observer) -> None:
-        """Pass each new event to something that only watches. If that fails, it is dropped and the run goes on."""
-        working = True
-
-        def guarded(event: ev.Event, state: State) -> None:
-            nonlocal working
-            try:
-                if working:
-                    observer(event, state)
-            except Exception as error:  # noqa: BLE001 - no fault of a watcher may cost the work
-                working = False
-                self.notify(f"The run goes on without an observer, which failed: {one_line(repr(error), 300)}")
-
-        self.subscribe(guarded)
+        """Pass each new event to something that only watches. If it raises, it is dropped and the run goes on."""
+        self._observers.append(observer)
 
     async def record(self, events: Sequence[ev.Event]) -> None:
         """Add events, and wait until they are on disk."""
@@ -73,15 +65,34 @@ class LiveJournal:
     def _fold(self, event: ev.Event) -> None:
         self.state.apply(event)
         self.transcripts.apply(event, self.state)
-        self.supervisor.observe(event)
-        self.reflections.observe(event)
-        self.bus.publish(event)
-        for subscriber in self._subscribers:
-            subscriber(event, self.state)
+        try:
+            self.supervisor.observe(event)
+            self.reflections.observe(event)
+            self.bus.publish(event)
+            for subscriber in self._subscribers:
+                subscriber(event, self.state)
+        except Exception as error:  # raising here would split events that must be recorded together
+            if not self.on_fault:
+                raise
+            self.on_fault(error)
+        self._tell_observers(event)
         if isinstance(event, ev.TaskEnded):
             self._forget(self.state.tasks[event.task].thread)
         elif isinstance(event, ev.ThreadClosed):
             self._forget(event.thread)
+
+    def _tell_observers(self, event: ev.Event) -> None:
+        errors = []
+        for observer in list(self._observers):
+            try:
+                observer(event, self.state)
+            except Exception as error:  # noqa: BLE001 - an observer must never stop the run
+                self._observers.remove(observer)
+                errors.append(repr(error))
+        for text in errors:  # afterwards, so that the other observers get events in order
+            self.notify(
+                f"The run goes on without an observer, which failed: {one_line(self._secrets.scrub(text), 300)}"
+            )
 
     def _forget(self, thread: str) -> None:
         """Free the memory of a conversation that has ended. The manager's may go on after a person's message."""

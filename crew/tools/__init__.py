@@ -1,4 +1,4 @@
-"""Commands that a team file brings to a run. Each kind loads only for a team that has it."""
+"""The commands that a team file adds: Python functions, MCP tools and media. Each kind is imported only if used."""
 
 import importlib
 from collections.abc import AsyncIterator
@@ -9,11 +9,10 @@ from anyio.to_thread import run_sync
 
 from crew.roles.catalog import NAMEABLE
 from crew.roles.command import Command
-from crew.roles.requirements import require_extras
 from crew.roles.user_commands import MEDIA
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
-from crew.tools.requirements import granted_servers, require_x
+from crew.tools.requirements import granted_servers, require_extras, require_x
 
 
 def preflight(setup: Setup, environment: Environment) -> list[str]:

@@ -18,24 +18,22 @@ from crew.protocols.errors import CommandError, CrewError, first_cause
 from crew.protocols.ports import AgentContext, Workspace
 from crew.protocols.records import Result
 from crew.roles.command import Recovery, Signature
-from crew.roles.user_commands import Marked
+from crew.roles.user_commands import UserFunction
 from crew.tools.printing import prints_to_stderr
 
 
 class FunctionCommand:
     recovery: Recovery = "never"
-    needs_team = True  # the function lives in the process that owns the run
+    needs_team = True  # the function lives in the run's process
 
-    def __init__(self, marked: Marked) -> None:
+    def __init__(self, marked: UserFunction) -> None:
         self._function, self._seconds, self.name = marked.function, marked.timeout_seconds, marked.function.__name__
         try:
             self._signature = Signature(self._function)
         except (PydanticUserError, NameError, TypeError) as error:
             cause = str(error).partition("\n")[0].partition(". ")[0]
-            way_out = "Use types that JSON can hold, enums, dataclasses or pydantic models, imported at the top."
-            raise CrewError(
-                f"Cannot describe the parameters of '{self.name}' to a model: {cause}. {way_out}"
-            ) from error
+            hint = "Use types that JSON can hold, enums, dataclasses or pydantic models, imported at the top."
+            raise CrewError(f"Cannot describe the parameters of '{self.name}' to a model: {cause}. {hint}") from error
         self.tool = self._signature.tool
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
@@ -55,7 +53,7 @@ class FunctionCommand:
         raise CommandError(f"{self.name} timed out after {self._seconds:g} seconds. It may have done part of its work.")
 
     def _bind(self, args: dict[str, Any], workspace: Workspace) -> Callable[[], Any]:
-        """A `Path` is one in the workspace, which the function has no other way to find."""
+        """`Path` arguments are resolved in the workspace, since the function has no other way to find it."""
         call = partial(self._function)
         for parameter in self._signature.parameters:
             if isinstance(value := args[parameter.name], Path):
@@ -66,7 +64,7 @@ class FunctionCommand:
 
 
 async def _in_thread(call: Callable[[], Any]) -> Result | Awaitable[Any]:
-    """A daemon, so that a stuck function holds up neither the run nor the process's exit."""
+    """Run in a daemon thread, so that a stuck function holds up neither the run nor the process's exit."""
     future: Future[Result | Awaitable[Any]] = Future()
     future.set_running_or_notify_cancel()
 
@@ -82,7 +80,7 @@ async def _in_thread(call: Callable[[], Any]) -> Result | Awaitable[Any]:
 
 
 async def _in_task(awaitable: Awaitable[Any]) -> Result:
-    """A task of its own, so that a function that raises or swallows a cancellation affects nothing else."""
+    """Run in a separate task, so that a function that raises or swallows a cancellation affects nothing else."""
 
     async def work() -> Result:
         try:

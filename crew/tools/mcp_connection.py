@@ -39,7 +39,7 @@ class Connection:
         self.settled = anyio.Event()  # it has started, or failed to
         self.ended = anyio.Event()
         self._closing = anyio.Event()
-        self._scope = anyio.CancelScope(shield=True)  # only `close` ends it, so that it ends in good order
+        self._scope = anyio.CancelScope(shield=True)  # only `close` ends it, so that it shuts down cleanly
         self._replies: object = None
         self._http_status = ""
 
@@ -55,8 +55,8 @@ class Connection:
             self._closing.set()
             self._scope.deadline = anyio.current_time() + (_CLOSE_SECONDS if self.client else 0)
 
-    async def hold(self) -> None:
-        """A task of its own, since the SDK's client must be left in the task that entered it."""
+    async def run(self) -> None:
+        """Run this in a task of its own, since the SDK's client must be closed in the task that entered it."""
         cause = ""
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
             try:
@@ -65,8 +65,8 @@ class Connection:
             except Exception as error:  # noqa: BLE001 - a server can make the SDK raise almost anything
                 cause = describe(error)
             log.seek(max(os.fstat(log.fileno()).st_size - 10_000, 0))
-            last_words = self._secrets.scrub(log.read()).strip()[-600:]
-        self.failure = "\n".join(filter(None, [cause, self._http_status, last_words]))
+            stderr_tail = self._secrets.scrub(log.read()).strip()[-600:]
+        self.failure = "\n".join(filter(None, [cause, self._http_status, stderr_tail]))
         self.ended.set()
         self.settled.set()
 

@@ -30,7 +30,7 @@ _UNSURE = "The call may have had its effect, and was not repeated."
 
 
 class Server:
-    """It is started again when a call finds it dead."""
+    """An MCP server, which is restarted when a call finds it dead."""
 
     def __init__(self, name: str, seconds: float, connect: Callable[[], Connection], group: TaskGroup) -> None:
         self.name, self._seconds, self._connect, self._group = name, seconds, connect, group
@@ -39,14 +39,14 @@ class Server:
 
     def _start(self) -> None:
         self.connection = self._connect()
-        self._group.start_soon(self.connection.hold)
+        self._group.start_soon(self.connection.run)
 
     async def commands(self) -> list["McpCommand"]:
         await self.connection.settled.wait()
         if not self.connection.client:
             raise CrewError(f"The MCP server '{self.name}' could not start. {self.connection.failure}")
         commands: dict[str, McpCommand] = {}
-        # Of two tools that would get one name, that which is really called so keeps it.
+        # Of two tools that would get one name, the one whose name needed no change keeps it.
         for tool in sorted(
             self.connection.tools, key=lambda t: tool_name(self.name, t.name) != f"{self.name}__{t.name}"
         ):
@@ -95,7 +95,7 @@ class McpCommand:
     needs_team = True
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
-        """The server is the judge of its own arguments."""
+        """Drop optional nulls. The server validates the rest."""
         required = self.tool.parameters.get("required") or ()
         return {name: value for name, value in args.items() if value is not None or name in required}
 
@@ -120,8 +120,8 @@ async def serve(
             for name in sorted(set(named) - set(offered)):
                 server, _, tool = name.partition("__")
                 if tool and server in specs:
-                    way_out = f"{suggest(name, offered)} Mend the team file, and start a new run."
-                    raise CrewError(f"The MCP server '{server}' has no tool '{tool}'. {way_out}")
+                    hint = f"{suggest(name, offered)} Fix the team file, and start a new run."
+                    raise CrewError(f"The MCP server '{server}' has no tool '{tool}'. {hint}")
             yield commands
         finally:
             for started in servers:

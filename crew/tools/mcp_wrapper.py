@@ -15,7 +15,7 @@ def main(crew: str, *program: str) -> None:
     def watch_crew() -> None:
         while os.getppid() == int(crew):
             time.sleep(0.2)
-        time.sleep(1)  # its input has ended, so a good server leaves by itself
+        time.sleep(1)  # its input has ended, so a well-behaved server exits by itself
         os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch_crew, daemon=True).start()

@@ -29,7 +29,7 @@ _AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".mp4", ".mpeg", ".mpga", ".ogg", ".
 
 
 class _Writable(Exception):
-    """Ends a change that the workspace has allowed, before it is made."""
+    """Aborts a trial write, which checks before paying that the path may be written."""
 
 
 def _write_nothing(*_: object) -> NoReturn:
@@ -84,7 +84,7 @@ def media_commands(setup: Setup, variables: Mapping[str, str]) -> list[Command]:
 async def _paid(
     ctx: TeamContext, endpoint: Endpoint, worst: Cost
 ) -> AsyncIterator[tuple[openai.AsyncOpenAI, Reservation]]:
-    """One request, sent once its reservation is on disk."""
+    """A client for one request, given once the budget reservation is on disk."""
     async with sdk_client(endpoint) as client, ctx.paid_call(endpoint.entry, worst) as reservation:
         try:
             yield client.with_options(default_headers=ctx.headers), reservation

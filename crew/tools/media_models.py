@@ -23,15 +23,15 @@ _FREE_PARAMS = {"background", "moderation", "output_compression", "response_form
 _LEAST_BYTES_A_SECOND = 750  # Opus at its lowest rate, 6 kbit/s
 
 
-def _endpoint(entry: str, usual: str, setup: Setup, variables: Mapping[str, str]) -> Endpoint:
+def _endpoint(entry: str, default: str, setup: Setup, variables: Mapping[str, str]) -> Endpoint:
     spec = setup.model(entry, variables) if entry in setup.models else ModelSpec()
     if spec.name.startswith(LOCAL):
         raise CrewError(f"Model '{entry}' cannot be an embedded one. Give it a server's `base_url` and `name`.")
-    return resolve(entry, spec.model_copy(update={"name": spec.name or usual}), variables)
+    return resolve(entry, spec.model_copy(update={"name": spec.name or default}), variables)
 
 
 def _listed(endpoint: Endpoint, *units: str) -> float | None:
-    """The dearest of the model's list prices in these units."""
+    """The highest of the model's list prices in these units."""
     model = look_up(endpoint.spec.name, endpoint.spec.base_url)
     prices = vars(model.get_prices(datetime.now(UTC))) if model else {}
     return max((float(prices[unit]) for unit in units if prices.get(unit)), default=None)
@@ -58,14 +58,14 @@ class ImageModel:
             self._rates = _listed(self.endpoint, "input_mtok") or 0, output
         else:
             raise _unpriced(self.endpoint, "`price: {per_image: …}` (USD), or `price: {input: …, output: …}`")
-        dearer = [
+        costlier = [
             name
             for name, value in spec.params.items()
             if name not in _FREE_PARAMS and value not in (_USUAL_IMAGE.get(name), "low")
         ]
-        if dearer and self._flat is None and not spec.max_output_tokens:
+        if costlier and self._flat is None and not spec.max_output_tokens:
             raise CrewError(
-                f"Model 'image': with `{dearer[0]}` among its `params`, what an image costs is unknown. Set "
+                f"Model 'image': with `{costlier[0]}` among its `params`, what an image costs is unknown. Set "
                 "`price: {per_image: …}`, or `max_output_tokens` to the most tokens that such an image takes."
             )
 
@@ -92,7 +92,7 @@ class TranscriptionModel:
             raise _unpriced(self.endpoint, "`price: {per_minute: …}` (USD)")
 
     def worst(self, audio: bytes) -> Cost:
-        """By the file's size, since the length that a header gives can be wrong."""
+        """The most that it can cost. Goes by the file's size, since the length that a header gives can be wrong."""
         rate = _LEAST_BYTES_A_SECOND
         with contextlib.suppress(wave.Error, EOFError, RuntimeError), wave.open(io.BytesIO(audio)) as plain:
             rate = plain.getframerate() * plain.getnchannels() * plain.getsampwidth() or rate

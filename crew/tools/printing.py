@@ -1,4 +1,4 @@
-"""Standard output is the program's own, as with `--json`, so what the user's functions print goes to stderr."""
+"""Sends what the user's functions print to stderr, to keep stdout clean for output such as `--json`."""
 
 import sys
 from collections.abc import Iterator
@@ -9,20 +9,22 @@ from typing import Any, TextIO
 _diverted = ContextVar("diverted", default=False)
 
 
-class _Switch:
+class _RoutedStdout:
     def __init__(self, stdout: TextIO) -> None:
         self._stdout = stdout
 
     def __getattr__(self, name: str) -> Any:
-        stderr = sys.__stderr__ if isinstance(sys.stderr, _Switch) else sys.stderr  # after redirect_stderr(sys.stdout)
+        stderr = (
+            sys.__stderr__ if isinstance(sys.stderr, _RoutedStdout) else sys.stderr
+        )  # after redirect_stderr(sys.stdout)
         return getattr(stderr if _diverted.get() else self._stdout, name)
 
 
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
-    """For this context and its copies alone. The switch stays, as a function that timed out may print at any time."""
-    if not isinstance(sys.stdout, _Switch):
-        sys.stdout = _Switch(sys.stdout)
+    """Affects only this context and its copies. `sys.stdout` stays wrapped: a timed-out function may still print."""
+    if not isinstance(sys.stdout, _RoutedStdout):
+        sys.stdout = _RoutedStdout(sys.stdout)
     token = _diverted.set(True)
     try:
         yield

@@ -32,7 +32,7 @@ def function_commands(files: Iterable[str], names: Iterable[str]) -> list[Functi
 
 @contextmanager
 def importable(folder: Path) -> Iterator[None]:
-    """Last on the path, so that the user's memory.py hides nothing of Crew's."""
+    """Put a folder last on `sys.path`, so that its files hide no installed module."""
     sys.path.append(entry := str(folder))
     try:
         yield
@@ -42,7 +42,7 @@ def importable(folder: Path) -> Iterator[None]:
 
 
 def _load(path: Path) -> str:
-    """The name of the file's module."""
+    """Run a tools file, and return its module's name."""
     script = getattr(sys.modules["__main__"], "__file__", None)
     if script and Path(script).resolve() == path.resolve():  # running it again would start another team
         return "__main__"
@@ -54,9 +54,9 @@ def _load(path: Path) -> str:
 
 @cache
 def _execute(path: Path, source: bytes) -> str:
-    """From source, since cached bytecode is not protected from agents."""
+    """Run from source, since cached bytecode is not protected from agents."""
     module = ModuleType(f"{TOOLS_MODULE}{next(_numbers)}")
-    # As a package of its own, it reaches even a sibling with a taken name: from . import roles
+    # As a package of its own, it can import a sibling whose name is taken: from . import json
     vars(module).update(__file__=str(path), __package__=module.__name__, __path__=[str(path.parent)])
     sys.modules[module.__name__] = module
     try:

@@ -24,7 +24,7 @@ def post_command(environment: Environment, run_folder: Path) -> Command:
     async def post_tweet(ctx: TeamContext, text: Annotated[str, Field(pattern=r"\S")]) -> str:
         """Publish a post on X, once the user approves it. Most accounts can post 280 characters."""
         _, headers, _ = oauth1.Client(*(environment.variables[name].strip() for name in X_KEYS)).sign(URL, "POST")
-        # The mark is made first and outlives a crash. Only a sure refusal takes it away.
+        # The marker file is written first, so a crash cannot cause a second post. Only a clear refusal removes it.
         mark = run_folder / f"post-{hashlib.sha256(' '.join(text.split()).encode()).hexdigest()[:32]}"
         try:
             mark.touch(exist_ok=False)

@@ -1,15 +1,16 @@
-"""OpenTelemetry traces of a run, for a user who names a collector. Without one, nothing more is imported."""
+"""Sends OpenTelemetry traces of a run. OpenTelemetry is imported only if the user has set a collector."""
 
+import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
 from crew.protocols.errors import CrewError
-from crew.roles.extras import lack
+from crew.roles.extras import missing_extra
 from crew.runtime.live_journal import Observer
 from crew.teamfile.schema import ModelSpec
 
@@ -21,30 +22,32 @@ _EXPORTER = "opentelemetry.exporter.otlp.proto.http"
 
 @asynccontextmanager
 async def traced(models: Mapping[str, ModelSpec], notify: Callable[[str], None]) -> AsyncIterator[list[Observer]]:
-    """The observers to add to the run. Whatever keeps it from being traced is a notice, and never stops it."""
-    export = None
+    """Yield the observers to add to the run. A failure of tracing gives a notice or a warning, and is never raised."""
+    observers: list[Observer] = []
+    cleanup = AsyncExitStack()
     try:
         if _wanted():
             export = await run_sync(_start)
-    except CrewError as error:
-        notify(f"This run is not traced. {error}")
-    if not export:
-        yield []
-        return
-    from crew.tracing.spans import Spans
+            cleanup.push_async_callback(export.finish)
+            from crew.tracing.spans import Spans
 
-    with_text = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("span_only", "span_and_event", "true")
-    spans = Spans(export.tracer, models, with_text)
+            capture = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+            spans = Spans(export.tracer, models, with_text=capture in ("span_only", "span_and_event", "true"))
+            cleanup.callback(spans.close)
+            observers.append(spans.observe)
+    except Exception as error:  # noqa: BLE001 - such as a broken installation of OpenTelemetry
+        notify(f"This run is not traced. {error if isinstance(error, CrewError) else repr(error)}")
     try:
-        yield [spans.observe]
+        yield observers
     finally:
-        with suppress(Exception):  # the run has ended, and its result must still be given
-            spans.close()
-            await export.finish()
+        try:
+            await cleanup.aclose()
+        except Exception as error:  # noqa: BLE001 - the run has ended, and its result must still be returned
+            logging.getLogger(__name__).warning("This run's trace may be incomplete: %r", error)
 
 
 def _setting(name: str) -> str:
-    """Never from a `.env`, which may be the project's own, or an agent's."""
+    """Read from the process's environment only: a `.env` may belong to the project, or be written by an agent."""
     return os.environ.get(f"OTEL_{name}", "").strip().lower()
 
 
@@ -59,7 +62,7 @@ def _wanted() -> bool:
 
 def _start() -> "Export":
     packages = accumulate(_EXPORTER.split("."), "{}.{}".format)  # looking for one fails if its parent is missing
-    if fault := lack("otel", *packages, "opentelemetry.sdk"):
+    if fault := missing_extra("otel", *packages, "opentelemetry.sdk"):
         raise CrewError(fault)
     if _otlp("PROTOCOL") not in ("", "http/protobuf") or not _otlp("ENDPOINT").startswith(("http://", "https://")):
         raise CrewError(

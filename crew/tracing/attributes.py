@@ -1,4 +1,4 @@
-"""Crew's records, in the words of OpenTelemetry's conventions for generative AI."""
+"""Maps Crew's records to the attributes of OpenTelemetry's conventions for generative AI."""
 
 from contextlib import suppress
 from typing import Any
@@ -14,7 +14,7 @@ Attributes = dict[str, Any]
 
 
 def of_model(spec: ModelSpec) -> Attributes:
-    """The provider names the API that is spoken, and the server tells who speaks it."""
+    """`gen_ai.provider.name` is the API's name, and `server.address` says which server offers it."""
     if spec.name.startswith(LOCAL):
         return {"gen_ai.request.model": spec.name, "gen_ai.provider.name": "crew.embedded"}
     about: Attributes = {"gen_ai.request.model": spec.name, "gen_ai.provider.name": "openai"}

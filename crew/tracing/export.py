@@ -1,4 +1,4 @@
-"""One run's own way to the collector. A program's global tracer provider is left alone."""
+"""Exports one run's spans through a tracer provider of its own, leaving the program's global one alone."""
 
 import logging
 import threading
@@ -36,7 +36,7 @@ class Export:
         self.tracer = self._provider.get_tracer("crew")
 
     async def finish(self) -> None:
-        """A collector that does not answer holds up neither the run's result nor the end of the process."""
+        """Flush in a daemon thread, so that a dead collector delays neither the run's result nor the process's exit."""
         flush = threading.Thread(target=self._provider.shutdown, daemon=True)
         flush.start()
         with anyio.CancelScope(shield=True):

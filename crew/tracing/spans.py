@@ -36,7 +36,7 @@ class Spans:
         if isinstance(event, ev.Posted):  # it may have come while no process ran
             return
         first, self._now = not self._now, max(self._now, round(event.time * 1000) * 1_000_000)
-        if first:  # not always a start: the service records that itself, before the run goes
+        if first:  # not always a start: the service records that itself, before the run begins
             self._begin_run(state)
         thread = state.threads.get(event.thread)
         # A conversation's span begins with its first event here: it may be resumed, or taken up again.
@@ -85,7 +85,7 @@ class Spans:
         self._run = self._begin("invoke_workflow", started.team, INVALID_SPAN, about)
         self._add_text(self._run, of_request(started.goal))
         for thread in state.threads.values():
-            if thread.pending:  # a command that was cut off may note nothing more until it finishes
+            if thread.pending:  # a command that was cut off may record nothing more until it finishes
                 self._conversation(thread, state)
 
     def _conversation(self, thread: Thread, state: State) -> _Conversation:
@@ -144,7 +144,7 @@ class Spans:
             span.end(ended)
 
     def _begin_command(self, own: _Conversation, thread: Thread) -> None:
-        """Commands that only read note no start, so each begins where the reply or the one before it ends."""
+        """Commands that only read record no start, so each begins where the reply or the one before it ends."""
         if own.command or not thread.pending or not (call := thread.pending[0]).id:
             return
         name = call.name if re.fullmatch(r"[\w.-]{1,64}", call.name) else "unknown"  # a model may write anything

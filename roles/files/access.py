@@ -1,4 +1,4 @@
-"""Looking at one file of the workspace."""
+"""Checks for and reads one text file of the workspace."""
 
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import Workspace

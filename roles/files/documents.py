@@ -9,7 +9,7 @@ from datetime import datetime, time
 from anyio.to_thread import run_sync
 
 from crew.protocols.errors import CommandError
-from crew.roles.extras import lack, require
+from crew.roles.extras import missing_extra, require
 from crew.roles.isolation import isolated
 
 SECONDS = 60
@@ -37,13 +37,13 @@ def kind_of(name: str, data: bytes) -> str:
     return _OFFICE.get(name.rpartition(".")[2].lower(), "") if data.startswith((_ZIP, _OLE)) else ""
 
 
-def lack_for(names: Iterable[str]) -> str:
-    """How to install what the first of these files that cannot be read needs. Goes by their names."""
-    if not lack("documents", *(module for modules in _LIBRARIES.values() for module in modules)):
-        return ""  # and the names are not even listed
+def missing_extra_for(names: Iterable[str]) -> str:
+    """How to install the `documents` extra, if one of these file names needs it and it is missing."""
+    if not missing_extra("documents", *(module for modules in _LIBRARIES.values() for module in modules)):
+        return ""  # without walking the workspace
     for name in names:
         kind = (_OFFICE | {"pdf": "pdf"}).get(name.rpartition(".")[2].lower())
-        if kind and (fault := lack("documents", *_LIBRARIES[kind])):
+        if kind and (fault := missing_extra("documents", *_LIBRARIES[kind])):
             return f"Agents cannot read {name}. {fault}"
     return ""
 

@@ -1,4 +1,4 @@
-"""Text files as people save them: read as plain text, and written back in their own form."""
+"""Decodes text files, and writes them back with their own encoding, byte-order mark and line ends."""
 
 import codecs
 import re
@@ -13,7 +13,7 @@ _BOMS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-# Those that editors really save in. Among all that the library knows, short texts get wild guesses.
+# The encodings that editors save in. Given all that it knows, the library guesses wildly on short texts.
 _LEGACY = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5"]
 
 

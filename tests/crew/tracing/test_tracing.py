@@ -172,6 +172,23 @@ def test_a_run_goes_on_untraced(project, collector, monkeypatch, name, value, no
     assert [notice in alert.text for alert in project.state().alerts] == ([True] if notice else [])
 
 
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "export.Export.__init__",
+        "spans.Spans.__init__",
+        "spans.Spans.observe",
+        "spans.Spans.close",
+        "export.Export.finish",
+    ],
+)
+def test_a_fault_in_tracing_is_reported_and_does_not_stop_the_run(project, collector, monkeypatch, caplog, broken):
+    monkeypatch.setattr(f"crew.tracing.{broken}", lambda *args, **options: 1 / 0)
+    project.solo(DONE)
+    assert project.run().status == project.state().status == "done"
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_without_an_endpoint_nothing_is_imported(collector, monkeypatch):
     monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT")
     program = """import anyio, sys, crew.tracing

@@ -14,7 +14,7 @@ from crew.protocols.errors import CommandError, CrewError
 from crew.protocols.records import WebAccess
 from crew.roles.catalog import BUILTINS, make_agent
 from crew.roles.commands.web_client import cloning, fetching
-from crew.roles.requirements import require_extras
+from crew.tools.requirements import require_extras
 from tests.support.site import Site
 from tests.support.workspace import Bench
 
@@ -36,8 +36,8 @@ def bench(tmp_path):
 def use(bench):
     async def use(name, allow=("127.0.0.1",), server="", writable=None, **args):
         view, web = bench.view(writable=writable), WebAccess(allow, server)
-        office = SimpleNamespace(workspace=view, web=web, own=bench.state.threads["a"], note=bench.state.apply)
-        return (await BUILTINS[name].run(office, BUILTINS[name].check(args))).text
+        ctx = SimpleNamespace(workspace=view, web=web, own=bench.state.threads["a"], note=bench.state.apply)
+        return (await BUILTINS[name].run(ctx, BUILTINS[name].check(args))).text
 
     return use
 
