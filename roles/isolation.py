@@ -1,4 +1,4 @@
-"""Work on untrusted input in a process of its own, which can be stopped and whose crash harms nothing."""
+"""Runs a function on untrusted input in a subprocess, with limits on time and memory."""
 
 import importlib
 import math

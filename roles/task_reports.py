@@ -1,4 +1,4 @@
-"""The tasks, as the one who planned them hears of them."""
+"""Reports on tasks for the agent that planned them."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -15,12 +15,12 @@ TOOLS_MODULE = "_crew_tools_"  # how the private name of a `tools` file starts
 
 
 @dataclass(frozen=True)
-class Marked:
+class UserFunction:
     function: Callable[..., Any]
     timeout_seconds: float
 
 
-_marked: dict[str, dict[str, Marked]] = {}  # by module and name
+_marked: dict[str, dict[str, UserFunction]] = {}  # by module and name
 
 
 @overload
@@ -39,17 +39,17 @@ def command(function: F | None = None, /, *, timeout_seconds: float = 120) -> F 
             raise CrewError(f"Name the command '{name}' with up to 64 ASCII letters, digits and single _.")
         if name.lower() in (*NAMEABLE, *MEDIA):
             raise CrewError(f"There is already a built-in command named '{name}'. Rename this function.")
-        _marked.setdefault(function.__module__, {})[name] = Marked(function, timeout_seconds)
+        _marked.setdefault(function.__module__, {})[name] = UserFunction(function, timeout_seconds)
         return function
 
     return mark if function is None else mark(function)
 
 
-def functions_of(module: str) -> dict[str, Marked]:
+def functions_of(module: str) -> dict[str, UserFunction]:
     return _marked.get(module, {})
 
 
-def program_functions() -> dict[str, Marked]:
-    """Those of the program that calls Crew. One team's `tools` files are not another's."""
+def program_functions() -> dict[str, UserFunction]:
+    """The functions marked in the calling program. Those of `tools` files are left out: each belongs to one team."""
     modules = [module for module in _marked if not module.startswith(TOOLS_MODULE)]
     return {name: marked for module in modules for name, marked in _marked[module].items()}

@@ -1,4 +1,4 @@
-"""Records how things stand before any work: the git branch and its uncommitted files, and the team's check."""
+"""Records the workspace's state before any work: the git branch and its uncommitted files, and the team's check."""
 
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError

@@ -1,4 +1,4 @@
-"""The short-term window: what of a long conversation is summarised, and how it stays findable."""
+"""Compaction: chooses which steps of a long conversation to summarise, and searches them afterwards."""
 
 import re
 from collections.abc import Iterable

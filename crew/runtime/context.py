@@ -25,6 +25,8 @@ _NOTHING_RUNS = "Nothing is running or can start. Plan more work, cancel what is
 
 
 class LocalContext:
+    """The `TeamContext` of a conversation in the run's own process. Its methods are described in `ports.py`."""
+
     def __init__(self, run: Run, thread: Thread) -> None:
         self.run, self._journal, self.own = run, run.journal, thread
         self.state, self.agent = run.journal.state, run.journal.state.agents[thread.agent]
@@ -61,7 +63,7 @@ class LocalContext:
 
     async def ask_model(self) -> None:
         if self.own.kind == "lead":
-            await self._hear_news()
+            await self._report_to_manager()
         if self._person_has_written():
             reason = ""
         else:
@@ -78,7 +80,7 @@ class LocalContext:
             self.run.endings.end_thread(self.own, Outcome(False, reason, imposed=True))
         await self.run.waits.take_turn()
 
-    async def _hear_news(self) -> None:
+    async def _report_to_manager(self) -> None:
         state, stalled = self.state, False
         if self.own.resting:
             stalled = not await self.wait("news", lambda: state.unreported_failure or state.mail.due(self.own))
@@ -100,7 +102,7 @@ class LocalContext:
             result = Result(_UNREAD if result.ok else f"{result.text}\n{_UNREAD}", ok=False)
         if self.own.outcome:  # cancelled while the command ran
             return
-        # A character for each token of room: about a quarter of the window.
+        # One character per token of room, so a result takes about a quarter of the context window at most.
         text = clip(result.text, room := self.run.gateway.serving(self.agent.model).room)
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
         marks = result.ok, result.setback, result.rest, result.seen, result.exit_code
@@ -139,27 +141,27 @@ class LocalContext:
 
     async def review(self, summary: str) -> Outcome | None:
         # With a message unread the task cannot end now, so a review would be wasted.
-        if not (critic := self.run.judge("critic")) or (not self._side() and self._person_has_written()):
+        if not (critic := self.run.judge("critic")) or (not self._child() and self._person_has_written()):
             return None
         async with self.run.waits.review_slot(self.own):
-            if not (side := self._side()):
-                side = self._open_side(critic, "review", await self.run.briefer.review(self.own, critic, summary))
-            judgement = side.outcome or await LocalContext(self.run, side).converse()
+            if not (child := self._child()):
+                child = self._open_child(critic, "review", await self.run.briefer.review(self.own, critic, summary))
+            judgement = child.outcome or await LocalContext(self.run, child).converse()
         lead_in = "The critic could not review it." if judgement.imposed else "The critic sent it back:"
         return Outcome(judgement.ok, f"{lead_in} {judgement.text}")
 
     async def consult(self, agent: Agent, question: str) -> Outcome:
         if sum(thread.kind == "answer" for thread in self.state.chain(self.own)) >= _MAX_ASK_DEPTH:
             raise CommandError(f"A question can be passed on only {_MAX_ASK_DEPTH} times. Answer it yourself.")
-        side = self._side() or self._open_side(agent, "answer", self.run.briefer.question(self.own, agent, question))
+        child = self._child() or self._open_child(agent, "answer", self.run.briefer.question(self.own, agent, question))
         async with self.run.waits.without_slot(self.own):
-            return side.outcome or await LocalContext(self.run, side).converse()
+            return child.outcome or await LocalContext(self.run, child).converse()
 
-    def _side(self) -> Thread | None:
+    def _child(self) -> Thread | None:
         """The conversation that the current call has opened."""
         return next((self.state.threads[opened.thread] for opened in self.own.did(ev.ThreadOpened)), None)
 
-    def _open_side(self, agent: Agent, kind: ThreadKind, brief: str) -> Thread:
+    def _open_child(self, agent: Agent, kind: ThreadKind, brief: str) -> Thread:
         id = self._journal.new_thread_id()
         self.note(ev.ThreadOpened(agent.name, kind, brief, self.own.task_id, parent=self.own.id, thread=id))
         return self.state.threads[id]

@@ -1,4 +1,4 @@
-"""Replies that are still streaming, for whoever watches. They are no part of a run's history."""
+"""Replies that are still streaming, kept for live viewers. They are not events."""
 
 from crew.memory.journal.store import Draft
 from crew.models.provider import Listener
@@ -24,7 +24,7 @@ class Drafts:
         self._texts.pop(thread, None)
 
     def changed(self) -> dict[str, Draft] | None:
-        """All of them, if any differs from the last time."""
+        """All drafts by thread, or None if nothing has changed since the last call."""
         current = {id: (texts["reasoning"] or texts["status"], texts["text"]) for id, texts in self._texts.items()}
         if current == self._shown:
             return None

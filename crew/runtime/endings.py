@@ -1,4 +1,4 @@
-"""Ends conversations, cancels tasks, and cuts short the calls and commands that they have in flight."""
+"""Ends conversations, cancels tasks, and interrupts the calls and commands that they have in flight."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class Endings:
 
     @contextmanager
     def interruptible(self, thread: Thread) -> Iterator[None]:
-        """A block that an interrupting message to this conversation cuts short."""
+        """A block that is cancelled by an interrupting message to this conversation."""
         try:
             with anyio.CancelScope() as self._steps[thread.id]:
                 yield

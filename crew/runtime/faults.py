@@ -1,4 +1,4 @@
-"""Reports a bug in Crew itself. The run that met it stops, and can be resumed."""
+"""Reports a bug in Crew itself. The run stops, and can be resumed."""
 
 import traceback
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""No run ends with a person's message unread."""
+"""Turns a person's unread messages into more work, so that no run ends without reading them."""
 
 import itertools
 from collections import defaultdict
@@ -24,7 +24,7 @@ def follow_up(journal: LiveJournal) -> bool:
 
 
 def _tasks_for(state: State, messages: list[Message]) -> Iterator[Task]:
-    """A failed task that a message concerns is tried again with it, since nothing else could mend the run."""
+    """A failed task that a message concerns is tried again with it, since otherwise the run would stay failed."""
     failed = [task for task in state.tasks.values() if task.status == "failed" and not task.task.parent]
     retries, fresh = defaultdict(list), defaultdict(list)
     for message in messages:
@@ -32,7 +32,7 @@ def _tasks_for(state: State, messages: list[Message]) -> Iterator[Task]:
         for task in concerned:
             retries[task.task.id].append(message.text)
         if not concerned:
-            fresh[_taker(state, message)].append(message.text)
+            fresh[_assignee(state, message)].append(message.text)
 
     for id, texts in retries.items():
         earlier = state.tasks[id]
@@ -45,8 +45,8 @@ def _tasks_for(state: State, messages: list[Message]) -> Iterator[Task]:
         yield Task(next(ids), agent, "\n\n".join(parts), needs=done[-5:])
 
 
-def _taker(state: State, message: Message) -> str:
-    """The addressee, unless that takes no tasks."""
+def _assignee(state: State, message: Message) -> str:
+    """The addressee, or if that takes no tasks, the agent of the addressed task or of the first one."""
     if (agent := state.agents.get(message.to)) and agent.role not in ("critic", "reflector") and not agent.starter:
         return agent.name
     return (state.tasks.get(message.to) or next(iter(state.tasks.values()))).task.agent

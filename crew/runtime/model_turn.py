@@ -1,4 +1,4 @@
-"""A conversation's turn at the model: compose the request, keep it inside the window, record the reply."""
+"""One model call of a conversation: builds the request, fits it into the context window, and records the reply."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ _EMPTY = "Your reply was empty. Go on with a command."
 
 @dataclass(frozen=True, slots=True)
 class _Sent:
-    """The last request that a server counted. The next one only adds to it."""
+    """The last request whose tokens the server counted. The next request extends it."""
 
     model: Model
     system: str
@@ -120,7 +120,7 @@ class ModelTurn:
         return compaction.tokens_in_request(request)
 
     async def _recover(self, overflow: Overflow) -> None:
-        """The server has a smaller window than was thought, or counts in another way."""
+        """Compact after an overflow: the server's window is smaller than assumed, or it counts tokens differently."""
         assert self._last is not None
         model, transcript, known = self._last[0], self.transcript, self._last[0].window
         model.shrink(overflow.window or max(self._estimate(), _SMALLEST_GUESSED_WINDOW))
@@ -147,7 +147,7 @@ class ModelTurn:
 
 
 class _Summariser:
-    """The housekeeping call of a compaction."""
+    """The model call that writes a compaction's summary."""
 
     def __init__(self, turn: ModelTurn, upto: int) -> None:
         self._turn, self._upto = turn, upto

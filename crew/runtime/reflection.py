@@ -22,7 +22,7 @@ async def reflect_on_schedule(run: Run) -> None:
     if not (reflector := run.judge("reflector")):
         return
     spec = run.setup.team.agents[reflector.name]
-    # An embedded model is slow and serves one call at a time, so looks by the clock would crowd out the work.
+    # An embedded model is slow and serves one call at a time, so timed reflections would crowd out the work.
     embedded = run.gateway.serving(reflector.model).endpoint.spec.name.startswith(LOCAL)
 
     def due() -> bool:
@@ -49,7 +49,7 @@ def _work_goes_on(journal: LiveJournal) -> bool:
 
 
 async def _reflect(run: Run, thread: Thread) -> bool:
-    """Hold one reflection. False if the reflector's model is out of reach, so that later ones would fail too."""
+    """Run one reflection. False if the reflector's model is unavailable, so that later ones would fail too."""
     try:
         outcome = await LocalContext(run, thread).converse()
     except Halt as halt:

@@ -1,4 +1,4 @@
-"""Which tasks may start. Its cost is linear in tasks and dependencies."""
+"""Decides which tasks may start. The cost is linear in tasks and dependencies."""
 
 import heapq
 from collections import defaultdict
@@ -19,7 +19,7 @@ class _Entry:
 
 
 class Slots:
-    """A number of places, each held by name."""
+    """A limit on how many conversations may run at once."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -69,7 +69,7 @@ class Scheduler:
                 self._place(entry)
 
     def startable(self) -> Iterator[TaskState]:
-        """The best first. The caller claims each one's slot before asking for the next, and later retires it."""
+        """By priority. The caller claims each task's slot before asking for the next, and later retires it."""
         for agent, ready in self._ready.items():
             while ready and self.slots(agent).free:
                 entry = heapq.heappop(ready)
@@ -82,7 +82,7 @@ class Scheduler:
                     yield entry.task
 
     def retire(self, task: TaskState) -> None:
-        """Its work has really stopped, which for a cancelled task is later than its end."""
+        """Unlock a task's outputs once its work has stopped, which for a cancelled task is after its `TaskEnded`."""
         for path in task.task.outputs:
             self._writers[path] = [writer for writer in self._writers[path] if writer is not task]
             for entry in self._locked_out.pop(path, []):
@@ -97,7 +97,7 @@ class Scheduler:
             entry.needs.pop()
         passed = {entry.task.task.id}
         while entry.behind and not tasks[entry.behind[-1]].open:
-            if (ended := tasks[entry.behind.pop()]).status == "cancelled":  # it may have left the line early
+            if (ended := tasks[entry.behind.pop()]).status == "cancelled":  # the writers before it may still be open
                 entry.behind += [id for id in ended.task.behind if id not in passed]
                 passed.update(ended.task.behind)
         if blockers := entry.needs or entry.behind:

@@ -1,4 +1,4 @@
-"""A team's memory store, and the files that are added to it."""
+"""Opens a team's notes and lessons, and reads the files that `crew memory add` is given."""
 
 import time
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def open_memory(setup: Setup, store: str | None) -> Memory:
 
 
 def embedder_of(setup: Setup) -> Embedder:
-    """Ready to use, outside a run."""
+    """The team's embedder for use outside a run. Waits for a local model's download."""
     if (name := setup.team.embedder) in setup.models:
         variables = Environment(setup).variables
         return EndpointEmbedder(resolve(name, setup.model(name, variables), variables))

@@ -62,7 +62,7 @@ class Waits:
         """In a large team, let conversations go on a few at a time.
 
         The event loop takes all that are ready through each stage together, so the first of 500 replies would
-        otherwise wait for the last to be dealt with before its next request went out.
+        otherwise wait for the last to be handled before its next request went out.
         """
         if len(self._state.busy) > _BATCH:
             async with self._batch:

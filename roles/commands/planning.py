@@ -36,7 +36,7 @@ async def plan(ctx: TeamContext, tasks: Many[TaskSpec], then_finish: bool = Fals
         planned = _resolve(ctx, tasks)
         if "shell" in ctx.guarded and (checks := [f"{t.id}: {t.check}" for t in planned if t.check]):
             await require_approval(ctx, "Run these checks in the shell:\n" + "\n".join(checks))
-            planned = _resolve(ctx, tasks)  # the board may have changed meanwhile
+            planned = _resolve(ctx, tasks)  # the tasks may have changed meanwhile
         ctx.note(Planned(_with_final_check(ctx, planned) if then_finish else planned, thread=own.id))
     if own.kind != "lead":
         return await _await_parts(ctx, [ctx.state.tasks[task.id] for task in planned])
@@ -116,7 +116,7 @@ async def finish(ctx: TeamContext, summary: str, achieved: bool = True) -> Resul
 
 
 def _hand_over_unread(ctx: TeamContext) -> Result | None:
-    """What a person said and nobody has read falls to the manager."""
+    """Give the manager any message from a person that nobody has read, and refuse to finish."""
     ctx.collect_mail()
     if not (unread := ctx.state.mail.unread_from_person()):
         return None

@@ -14,7 +14,7 @@ SECONDS = 30
 _TRIES = 20
 
 
-class _Overtaken(Exception):
+class _Conflict(Exception):
     """Someone else changed the database while the statement ran on its copy."""
 
 
@@ -33,7 +33,7 @@ async def sql(ctx: AgentContext, database: str, statement: str) -> str:
             answer = await isolated(run_sql, str(file), statement, KEEP_LIMIT, returns=Answer, seconds=SECONDS)
         except TimeoutError:
             raise CommandError(f"The statement timed out after {SECONDS} seconds. Nothing was changed.") from None
-        with suppress(_Overtaken):
+        with suppress(_Conflict):
             if answer.contents is not None:
                 await ctx.workspace.update(database, partial(_replace, answer.basis, answer.contents))
             return answer.text
@@ -42,5 +42,5 @@ async def sql(ctx: AgentContext, database: str, statement: str) -> str:
 
 def _replace(basis: bytes, contents: bytes, present: bytes, version: str | None) -> bytes:
     if digest(present) != basis:
-        raise _Overtaken
+        raise _Conflict
     return contents

@@ -23,7 +23,7 @@ _PRAGMAS = re.compile(
     r"|data_version|journal_mode|synchronous|busy_timeout|case_sensitive_like|recursive_triggers|optimize"
 )
 _JOURNAL_MODE = slice(18, 20)  # in the file's header
-# A statement ends at a semicolon outside these. SQLite has the last word, as a trigger holds semicolons.
+# A statement ends at a semicolon outside these. SQLite confirms it, since a trigger holds semicolons.
 _TOKENS = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|--[^\n]*|/\*.*?\*/|;", re.DOTALL)
 
 

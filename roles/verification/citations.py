@@ -1,4 +1,4 @@
-"""A report may link only to what the team fetched or found, or was given."""
+"""Checks that a report links only to what the team fetched or found, or was given."""
 
 import html
 import re
@@ -62,7 +62,7 @@ def unknown(links: Iterable[str], known: Iterable[str]) -> list[str]:
 
 
 def _page(link: str) -> object:
-    """What two spellings of one address have in common."""
+    """A key that is equal for two spellings of one address."""
     try:
         parts = urlsplit(link.rstrip(_TRAILING))
         host = (parts.hostname or "").removeprefix("www.").encode("idna")
@@ -73,7 +73,7 @@ def _page(link: str) -> object:
 
 
 async def given_links(state: State, workspace: Workspace, versions: Versions) -> set[str]:
-    """Those in the user's words, and in the files that agents have read, as these were before the run changed them."""
+    """The links in the user's words, and in the files that agents have read, as these were before the run."""
     texts = [state.started.goal, *state.answers.values(), *_strings(state.started.setup)]
     texts += [message.text for message in state.mail.messages.values() if message.sender == HUMAN]
     for path in {path for thread in state.threads.values() for path in thread.seen}:

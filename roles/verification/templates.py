@@ -1,4 +1,4 @@
-"""What it takes to follow a Markdown template: its fixed headings, and no placeholder left unfilled."""
+"""Checks a text against a Markdown template: every fixed heading is present, and no placeholder is left."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ def template_path(name: str) -> str:
 
 
 def departures(template: str, text: str) -> Iterator[str]:
+    """The ways in which a text does not follow the template."""
     wanted, wanted_prose = _parse(template)
     present, prose = _parse(text)
     have = {_plain(heading) for heading in present}

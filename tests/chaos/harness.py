@@ -52,12 +52,12 @@ class Trial:
             if journal and "--usd" in state.reason:
                 self.usd *= 1.5
             before = len(self.project.server.requests)
-            self._one_life(("resume", "r") if journal else ("run", "Do it all.", "-w", "work", "--id", "r"))
+            self._run_one_process(("resume", "r") if journal else ("run", "Do it all.", "-w", "work", "--id", "r"))
             if self._has_begun():
                 promises.hold_at_any_time(self.project, self.model, journal, self.project.server.requests[before:])
                 journal = self.project.events()
                 if self.random.random() < 0.3:
-                    self._be_a_person()
+                    self._send_a_message()
         promises.hold_at_the_end(self.project, self.said)
         self._start(("undo", "r")).join()
         files = (path for path in self.project.work.rglob("*") if path.is_file())
@@ -68,17 +68,17 @@ class Trial:
         process.start()
         return process
 
-    def _one_life(self, words):
+    def _run_one_process(self, words):
         server = self.project.server
         process = self._start((*words, "--usd", self.usd, "--no-tui"))
         fatal_request = len(server.requests) + self.random.randint(0, 35)
-        meddle_at = len(server.requests) + self.random.randint(1, 50)
+        message_at = len(server.requests) + self.random.randint(1, 50)
 
         def time_is_up():
-            nonlocal meddle_at
-            if len(server.requests) >= meddle_at:
-                meddle_at += 30
-                self._be_a_person()
+            nonlocal message_at
+            if len(server.requests) >= message_at:
+                message_at += 30
+                self._send_a_message()
             if not server.in_flight and self._has_begun():
                 self._approve()
             return not process.is_alive() or len(server.requests) >= fatal_request
@@ -103,7 +103,7 @@ class Trial:
         for id in self.project.state().questions:
             controls.answer(find_run("r"), id, "yes")
 
-    def _be_a_person(self):
+    def _send_a_message(self):
         if len(self.said) < 3:
             text = f"Remark number {len(self.said)}."
             self.project.say(self.random.choice(["manager", "coder", "tester", "critic", "reflector", "all"]), text)

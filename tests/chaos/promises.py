@@ -43,7 +43,7 @@ def hold_at_any_time(project, model, earlier, requests_since):
     if state.status == "done":  # 4. No run finishes with a person's message unread.
         end = max(index for index, event in enumerate(journal) if isinstance(event, ev.RunEnded))
         unread = State(journal[:end]).mail.unread_from_person()
-        assert all(message.time > journal[end].time - 0.5 for message in unread)  # one may cross the end in the post
+        assert all(message.time > journal[end].time - 0.5 for message in unread)  # one may be sent just as the run ends
 
     # 5. The stuck agent is caught early, and the healthy ones are left alone.
     assert {alert.task for alert in state.alerts if alert.kind != "notice"} <= {"stuck"}

@@ -1,1 +1,1 @@
-"""Reaching the web: the address rule, pages, search, repositories and citations."""
+"""The web client behind the web commands: allowed addresses, downloads, pages, search and cloning."""

@@ -67,7 +67,7 @@ def is_listed(url: "URL", allow_hosts: Sequence[str]) -> bool:
 
 
 async def resolve(url: "URL", allow_hosts: Sequence[str]) -> list[str]:
-    """The only addresses to connect to. Looking the name up again could give others."""
+    """The host's checked IP addresses. Connect only to these: a second look-up could give others."""
     try:
         found = await anyio.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
     except socket.gaierror:

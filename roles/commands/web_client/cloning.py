@@ -107,7 +107,7 @@ def _check_size(folder: Path) -> None:
 
 
 def _collect(root: Path, commit: str) -> Snapshot:
-    """Without `.git`, whose hooks and settings the user's own git would obey if an agent changed them."""
+    """The files, except `.git`, whose hooks and settings the user's own git would obey if an agent changed them."""
     paths = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*")) if path.is_file()}
     paths = {name: path for name, path in paths.items() if not name.startswith(".git/")}
     executable = [name for name, path in paths.items() if path.stat().st_mode & 0o100]

@@ -1,4 +1,4 @@
-"""One download, within the address rule and the limits. Importing this loads aiohttp."""
+"""Downloads one page from an allowed address, within limits on time and size. Importing this loads aiohttp."""
 
 import socket
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ class Download:
 
 @dataclass
 class _Pinned(AbstractResolver):
+    """Makes aiohttp connect to the addresses that were checked."""
+
     addresses: list[str]
 
     async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:

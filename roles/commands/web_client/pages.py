@@ -1,4 +1,4 @@
-"""What an agent is shown of a download. Parsing and ranking run in an isolated process."""
+"""Turns a download into the text and links that an agent is shown. Parsing and ranking run in an isolated process."""
 
 import json
 import re

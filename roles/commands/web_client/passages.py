@@ -1,4 +1,4 @@
-"""The parts of a long text that bear on a question."""
+"""Selects the passages of a long text that best match a question."""
 
 import math
 from collections import Counter

@@ -25,8 +25,8 @@ def bench(tmp_path):
 
 
 async def sql(bench, statement, database="d.db", writable=None):
-    desk = SimpleNamespace(workspace=bench.view(writable=writable))
-    return (await sql_commands.sql.run(desk, {"database": database, "statement": statement})).text
+    ctx = SimpleNamespace(workspace=bench.view(writable=writable))
+    return (await sql_commands.sql.run(ctx, {"database": database, "statement": statement})).text
 
 
 async def test_changes_are_made_together_and_undone(bench):
