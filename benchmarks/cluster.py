@@ -51,7 +51,7 @@ def main(tasks: int) -> None:
     print(f"{tasks} tasks at once, {COMMANDS} shell commands each; commands a second")
     print(f"{'':18}" + "".join(f"{name:>12}" for name in WORKLOADS))
     with tempfile.TemporaryDirectory() as name:
-        (home := Path(name, "owner")).mkdir()
+        (home := Path(name, "runs")).mkdir()
 
         def report(label: str, *flags: str) -> None:
             rates = [commands_a_second(home, command, tasks, list(flags)) for command in WORKLOADS.values()]
@@ -61,7 +61,7 @@ def main(tasks: int) -> None:
         with closing(Cluster(Path(name), hidden=home)) as cluster:
             for count, label in enumerate(["one worker", "two workers"], 1):
                 cluster.add_worker(wrapper=on_core(count - 1))
-                report(label, "--scheduler", cluster.staff(count).address)
+                report(label, "--scheduler", cluster.scale_to(count).address)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Where tasks run: in the process that owns the run, or on Dask workers. Dask loads only for a run that uses it."""
+"""Chooses where tasks run: in the run's process, or on Dask workers. Dask is imported only when it is used."""
 
 import importlib
 import re
@@ -19,25 +19,25 @@ IN_PROCESS = EngineChosen("local")
 _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[\da-f:.]+\]):(?P<port>[0-9]{1,5})", re.IGNORECASE)
 
 
-def choose_engine(engine: str | None, scheduler: str | None, so_far: EngineChosen = IN_PROCESS) -> EngineChosen:
-    """What the flags ask for, which is `so_far` itself if they change nothing."""
-    name = plain_name(engine) if engine is not None else "dask" if scheduler else so_far.engine
+def choose_engine(engine: str | None, scheduler: str | None, current: EngineChosen = IN_PROCESS) -> EngineChosen:
+    """The engine that the flags ask for. Returns `current` itself if they change nothing."""
+    name = plain_name(engine) if engine is not None else "dask" if scheduler else current.engine
     if name == "local":
         if scheduler:
             raise CrewError("--scheduler names a Dask cluster, which --engine local does not use. Leave one out.")
-        return so_far if so_far.engine == name else EngineChosen("local")
+        return current if current.engine == name else EngineChosen("local")
     if name != "dask":
         raise CrewError(f"There is no engine '{one_line(name)}'. {suggest(name, ('local', 'dask'))}")
-    address = so_far.scheduler if scheduler is None else scheduler.strip().rstrip("/")
+    address = current.scheduler if scheduler is None else scheduler.strip().rstrip("/")
     if address and not ((parts := _ADDRESS.fullmatch(address)) and 0 < int(parts["port"]) < 1 << 16):
-        raise CrewError(f"'{one_line(address)}' is no scheduler's address. Write tcp://HOST:PORT or tls://HOST:PORT.")
+        raise CrewError(f"'{one_line(address)}' is not a scheduler address. Use tcp://HOST:PORT or tls://HOST:PORT.")
     require_at_start("dask", "distributed", "cryptography")
-    return so_far if (so_far.engine, so_far.scheduler) == (name, address) else EngineChosen("dask", address)
+    return current if (current.engine, current.scheduler) == (name, address) else EngineChosen("dask", address)
 
 
 @asynccontextmanager
 async def open_engine(choice: EngineChosen, run: Run) -> AsyncIterator[Engine]:
-    """Raises `CrewError`, before anything is spent, for a cluster that cannot take tasks."""
+    """Start the engine. Raises `CrewError`, before anything is spent, if the cluster cannot take tasks."""
     if choice.engine == "local":
         async with in_this_process(run) as engine:
             yield engine

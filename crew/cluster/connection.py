@@ -1,4 +1,4 @@
-"""One connection between the owner and a worker, with a numbered channel for each task."""
+"""One connection between the run's process and a worker, with a numbered channel for each task."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,12 +16,12 @@ from crew.cluster.messages import Message
 T = TypeVar("T")
 
 
-class HungUp(Exception):
+class Disconnected(Exception):
     """The other side has gone, or has closed this channel."""
 
 
-class Line(Generic[T]):
-    """A message for a channel that is closed is dropped, which fences a runner that has been replaced."""
+class Connection(Generic[T]):
+    """Sends and routes messages. One for a closed channel is dropped, so a replaced worker can do no harm."""
 
     def __init__(self, comm: Comm, incoming: Any) -> None:
         self._comm = comm
@@ -58,8 +58,8 @@ class Line(Generic[T]):
         if channel := self._channels.pop(number, None):
             channel.close()
 
-    async def carry(self, receive: Callable[[int, T], None]) -> None:
-        """Until either side closes the line."""
+    async def serve(self, receive: Callable[[int, T], None]) -> None:
+        """Send queued messages and pass incoming ones to `receive`, until either side closes the connection."""
         async with anyio.create_task_group() as group:
             group.start_soon(self._write)
             try:
@@ -87,16 +87,18 @@ class Line(Generic[T]):
 
 @dataclass(frozen=True)
 class Channel(Generic[T]):
-    _line: Line[T]
+    """One task's messages on a connection."""
+
+    _connection: Connection[T]
     _number: int
     _inbox: MemoryObjectReceiveStream[T]
 
     def send(self, message: Message) -> None:
-        if self._line.open:
-            self._line.send(self._number, message)
+        if self._connection.open:
+            self._connection.send(self._number, message)
 
     async def receive(self) -> T:
         try:
             return await self._inbox.receive()
         except anyio.EndOfStream:
-            raise HungUp from None
+            raise Disconnected from None

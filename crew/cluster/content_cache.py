@@ -1,4 +1,4 @@
-"""The contents that a worker holds for one run. Nothing here has to outlive the process."""
+"""A worker's cache of file contents for one run. It does not outlive the process."""
 
 import os
 import tempfile
@@ -11,11 +11,11 @@ import anyio
 from crew.memory.versions import Content, Kind, Versions
 
 
-class Shelf:
-    """Shared by the worker's tasks, so that each version is fetched once."""
+class ContentCache:
+    """File contents by version. The worker's tasks share it, so each version is fetched once."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder / "shelf"
+        self.folder = folder / "cache"
         self.folder.mkdir()
         self.fetching = anyio.Lock()
 
@@ -36,22 +36,22 @@ class Shelf:
         return self.folder / version.partition("-")[0]
 
 
-class ShelvedVersions(Versions):
-    """One task's store: contents on the shelf, and facts in memory."""
+class CachedVersions(Versions):
+    """One task's version store: contents go in the shared cache, and facts stay in memory."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        super().__init__(shelf.folder)
-        self._shelf = shelf
+    def __init__(self, cache: ContentCache) -> None:
+        super().__init__(cache.folder)
+        self._cache = cache
         self._facts: defaultdict[Kind, dict[str, bytes]] = defaultdict(dict)
 
     def keep(self, content: Content) -> str:
-        self._shelf.put(version := content.version, content.data)
+        self._cache.put(version := content.version, content.data)
         return version
 
     def get(self, version: str) -> Content | None:
-        if not self._shelf.has(version):
+        if not self._cache.has(version):
             return None
-        return Content(self._shelf.data(version), int(version.partition("-")[2], 8))
+        return Content(self._cache.data(version), int(version.partition("-")[2], 8))
 
     def facts(self, kind: Kind) -> dict[str, bytes]:
         return dict(self._facts[kind])

@@ -1,6 +1,6 @@
 """A Dask cluster on this machine, in a process of its own that ends when its standard input does.
 
-Whoever can connect to Dask can run code outside the sandbox, so it asks for a certificate that only the run holds.
+Whoever can connect to Dask can run code outside the sandbox, so it requires a certificate that only the run holds.
 """
 
 import multiprocessing
@@ -62,18 +62,18 @@ def _serve() -> None:
     folder = tempfile.mkdtemp(prefix="crew-cluster-")
 
     def end() -> None:
-        """At once: the workers hold nothing that is not at the owner's, and their commands end with them."""
+        """Exit at once: the workers hold nothing that the run's process lacks, and their commands end with them."""
         for worker in multiprocessing.active_children():
             worker.kill()
         shutil.rmtree(folder, ignore_errors=True)
-        os.killpg(0, signal.SIGTERM)  # which the process that frees Dask's semaphores outlives
+        os.killpg(0, signal.SIGTERM)  # the process that frees Dask's semaphores ignores this signal
         os._exit(0)
 
-    def end_with_owner() -> None:
+    def end_with_parent() -> None:
         os.read(0, 1)
         end()
 
-    (watcher := threading.Thread(target=end_with_owner, daemon=True)).start()
+    (watcher := threading.Thread(target=end_with_parent, daemon=True)).start()
     dask.config.set(
         {"temporary-directory": folder, "distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
     )
@@ -88,7 +88,7 @@ def _serve() -> None:
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         )
-    except Exception as error:  # noqa: BLE001 - the owner shows the last line of the log
+    except Exception as error:  # noqa: BLE001 - the run's process shows the last line of the log
         print(repr(error), file=sys.stderr, flush=True)
         end()
     facts = cluster.scheduler_address, security.tls_ca_file, security.tls_client_key

@@ -1,4 +1,4 @@
-"""What the owner and a worker say to each other. Both run the same Crew, so this is no stored format."""
+"""Messages between the run's process and a worker. Both run the same Crew, so this is not a stored format."""
 
 from typing import Literal
 
@@ -10,25 +10,25 @@ from crew.protocols.threads import Thread
 from crew.roles.command import Recovery
 from crew.workspace.tracker import Change
 
-Recordable = ev.CommandStarted | ev.Checked | ev.LinksSeen | ev.ContextSwitched  # by a worker
+Recordable = ev.CommandStarted | ev.Checked | ev.LinksSeen | ev.ContextSwitched  # the events that a worker may record
 
 
 class Message(Struct, frozen=True, tag=True):
     pass
 
 
-class Position(Struct, frozen=True):
-    """Where a conversation stands. The effects travel apart from it, under their own types."""
+class ThreadState(Struct, frozen=True):
+    """The current state of a conversation. Its effects are a separate field, so they decode to their own types."""
 
     thread: Thread
     effects: list[ev.AnyEvent]
 
 
-# From the owner
+# From the run's process
 
 
 class Hello(Message, frozen=True):
-    """The rules of the workspace. Paths in it are relative."""
+    """The first message to a worker: the rules of the workspace, with paths relative to it."""
 
     protect: list[str]
     own_files: list[str]
@@ -41,12 +41,12 @@ class Hello(Message, frozen=True):
 class Start(Message, frozen=True):
     agent: Agent
     guarded: list[str]
-    at_home: dict[str, Recovery]  # the commands that the owner runs
-    position: Position
+    forwarded: dict[str, Recovery]  # the commands that run in the run's process
+    state: ThreadState
 
 
 class Reply(Message, frozen=True):
-    position: Position
+    state: ThreadState
     value: Raw
     error: str | None
 
@@ -59,10 +59,10 @@ class Stop(Message, frozen=True):
     pass
 
 
-Order = Start | Reply | Interrupt | Stop
+ToWorker = Start | Reply | Interrupt | Stop
 
 
-# From a worker: the calls of a `AgentContext`
+# From a worker: the calls of an `AgentContext`
 
 
 class AskModel(Message, frozen=True):
@@ -94,10 +94,10 @@ class Conclude(Message, frozen=True):
     result: Result
 
 
-# From a worker: the calls of a `Source`
+# From a worker: file transfers, which `FileSync` answers
 
 
-class News(Message, frozen=True):
+class Pull(Message, frozen=True):
     pass
 
 
@@ -113,7 +113,7 @@ class Write(Message, frozen=True):
     changes: list[Change]
 
 
-class HandIn(Message, frozen=True):
+class Push(Message, frozen=True):
     changes: list[Change]
 
 
@@ -121,13 +121,13 @@ class Settle(Message, frozen=True):
     pass
 
 
-class Fitness(Message, frozen=True):
-    """The answer to `Hello`, and a worker's last word if it fails later."""
+class WorkerStatus(Message, frozen=True):
+    """A worker's answer to `Hello`, sent again if it fails later. An empty `fault` means that it is ready."""
 
     fault: str
 
 
 Request = (
     AskModel | Record | Forward | AskPerson | KnownLinks | Review | Conclude
-    | News | Fetch | Upload | Write | HandIn | Settle | Fitness
+    | Pull | Fetch | Upload | Write | Push | Settle | WorkerStatus
 )  # fmt: skip

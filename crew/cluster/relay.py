@@ -1,4 +1,4 @@
-"""Runs on the scheduler, and passes a line through to a worker, so the owner need reach nothing else.
+"""Runs on the scheduler, and relays connections to workers, so the run's process connects only to the scheduler.
 
 It is sent there by value, and so imports nothing of Crew's.
 """

@@ -1,4 +1,4 @@
-"""Stands in at a task's `LocalContext` for the runner on a worker, and takes nothing that it sends on trust."""
+"""Runs in the run's process, and answers the calls of a task on a worker. It checks all that the worker sends."""
 
 from dataclasses import replace
 from typing import cast
@@ -7,11 +7,11 @@ import msgspec
 
 from crew.cluster import messages as m
 from crew.cluster.connection import Channel
-from crew.cluster.file_sync import Exchange
+from crew.cluster.file_sync import FileSync
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError
 from crew.protocols.records import Call, Outcome, Result
-from crew.roles.catalog import group_of
+from crew.roles.catalog import BUILTINS, group_of
 from crew.roles.files.access import exists
 from crew.runtime.context import LocalContext
 from crew.runtime.run import Run
@@ -19,32 +19,29 @@ from crew.workspace.protection import Globs
 from crew.workspace.shared import listed
 
 _FILE_ARGUMENTS = ("path", "to", "database")
-_ENDING = ("task_complete", "")
-_CREATING = ("write_file", "append_file")
-_ON_ONE_FILE = ("read_file", "edit_file", "delete_file")
+_COMPLETING = ("task_complete", "")  # a reply with no command also completes the task
 
 
 def hello(run: Run) -> m.Hello:
     tree, rules, state = run.workspace.tree, run.workspace.rules, run.journal.state
-    own_files, hidden = (
-        sorted({found for path in paths for follow in (True, False) if (found := tree.resolve(str(path), follow))})
-        for paths in (rules.own_files, rules.hidden)
-    )
+    own_files, hidden = tree.resolve_all(rules.own_files), tree.resolve_all(rules.hidden)
     executes = any(group_of(name) == "executing" for agent in state.agents.values() for name in agent.commands)
     checks = any(task.open and task.task.check for task in state.tasks.values())
-    hidden += [str(path) for path in rules.hidden if not path.is_relative_to(tree.root)]  # a worker may be here too
+    hidden += [str(path) for path in rules.hidden if not path.is_relative_to(tree.root)]  # a worker may run here too
     protect = Globs(tree.root, rules.protect).patterns
     return m.Hello(protect, own_files, hidden, rules.sandbox, rules.network, executes or checks)
 
 
-class Clerk:
+class TaskServer:
+    """Serves one task's requests from its `LocalContext`, and syncs its files."""
+
     def __init__(self, ctx: LocalContext, channel: Channel[m.Request]) -> None:
         assert ctx.own.task
         self._ctx, self._thread, self._task, self._channel = ctx, ctx.own, ctx.own.task, channel
-        self._files = Exchange(ctx.run.workspace, ctx.own.id, (*self._task.inputs, *self._task.outputs))
+        self._files = FileSync(ctx.run.workspace, ctx.own.id, (*self._task.inputs, *self._task.outputs))
 
     async def serve(self) -> None:
-        """Until the task ends. A call that has begun is finished even if the worker dies, so none is paid for twice."""
+        """Serve until the task ends. A call in progress finishes even if the worker dies, so none is paid twice."""
         self._channel.send(self._start())
         try:
             while self._thread.outcome is None:
@@ -54,7 +51,7 @@ class Clerk:
                 except CommandError as refusal:
                     value, error = None, self._ctx.run.environment.secrets.scrub(str(refusal))
                 if self._thread.outcome is None:
-                    self._channel.send(m.Reply(self._position(), msgspec.Raw(msgspec.json.encode(value)), error))
+                    self._channel.send(m.Reply(self._state(), msgspec.Raw(msgspec.json.encode(value)), error))
         finally:
             self._channel.send(m.Stop())
 
@@ -67,11 +64,11 @@ class Clerk:
         if agent.writable is not None:
             agent = msgspec.structs.replace(agent, writable=tuple(Globs(ctx.workspace.root, agent.writable).patterns))
         offered = ctx.run.toolbox.granted(ctx.agent, "task")
-        at_home = {name: command.recovery for name, command in offered.items() if command.needs_team}
-        return m.Start(agent, list(ctx.guarded), at_home, self._position())
+        forwarded = {name: command.recovery for name, command in offered.items() if command.needs_team}
+        return m.Start(agent, list(ctx.guarded), forwarded, self._state())
 
-    def _position(self) -> m.Position:
-        return m.Position(replace(self._thread, effects=[], inbox=[]), cast(list[ev.AnyEvent], self._thread.effects))
+    def _state(self) -> m.ThreadState:
+        return m.ThreadState(replace(self._thread, effects=[], inbox=[]), cast(list[ev.AnyEvent], self._thread.effects))
 
     async def _answer(self, request: m.Request) -> object:
         ctx = self._ctx
@@ -94,16 +91,16 @@ class Clerk:
                 return self._missing_outputs() or await ctx.review(summary)
             case m.Conclude(result):
                 await ctx.conclude(result)
-            case m.News():
-                return await self._files.news(*self._needs(call))
+            case m.Pull():
+                return await self._files.pull(*self._needs(call))
             case m.Fetch(versions):
                 return await self._files.fetch(versions)
             case m.Upload(contents):
                 await self._files.upload(contents)
             case m.Write(changes):
                 return await self._files.write(changes, ctx.agent.writable)
-            case m.HandIn(changes) if self._executes(call):
-                return await self._files.hand_in(changes)
+            case m.Push(changes) if self._executes(call):
+                return await self._files.push(changes)
             case m.Settle():
                 await ctx.workspace.settle(self._thread.did(ev.FileChanged))
             case _:
@@ -111,18 +108,23 @@ class Clerk:
         return None
 
     def _needs(self, call: Call) -> tuple[list[str], bool]:
-        """The files that a call names, and whether it can do with those alone."""
+        """The files that a call names, and whether it needs no others."""
         task = self._task
-        if call.name in _ENDING:
+        if call.name in _COMPLETING:
             return list(task.outputs), not (task.check or task.template)
         named = [path for name in _FILE_ARGUMENTS if isinstance(path := call.args.get(name), str)]
-        if call.name in _ON_ONE_FILE:  # for a missing file, the nearest name is looked up
-            return named, bool(named) and all(exists(self._ctx.workspace, path) for path in named)
-        return named, (call.name in _CREATING and bool(named)) or call.name == "task_failed"
+        if not named or group_of(call.name) not in ("reading", "editing"):
+            return named, call.name in BUILTINS and bool(BUILTINS[call.name].ends)
+        # A command that is given a file's text creates the file. The others suggest a similar name for a missing one.
+        return named, "text" in call.args or all(map(self._is_file, named))
+
+    def _is_file(self, path: str) -> bool:
+        workspace = self._ctx.workspace
+        return exists(workspace, path) and (workspace.root / workspace.locate(path)).is_file()
 
     def _executes(self, call: Call) -> bool:
-        """Only a program's changes are free of `writable`, as they are at home."""
-        if call.name in _ENDING:
+        """Whether the call runs a program. As in a local run, only such changes are exempt from `writable`."""
+        if call.name in _COMPLETING:
             return bool(self._task.check)
         return group_of(call.name) == "executing" and call.name in self._ctx.agent.commands
 
@@ -130,7 +132,7 @@ class Clerk:
         return event.thread == self._thread.id and (not isinstance(event, ev.Checked) or event.task == self._task.id)
 
     async def _forward(self) -> None:
-        """The result stays here: it may hold a secret until it is recorded, and must outlive the worker."""
+        """Run the call here and record its result, which may hold a secret and must outlive the worker."""
         ctx, call = self._ctx, self._thread.pending[0]
         try:
             result = await ctx.forward(call)

@@ -6,7 +6,7 @@ __all__ = ["Confinement", "Sandbox", "choose_sandbox"]
 
 
 def choose_sandbox(kind: str) -> Sandbox:
-    """The sandbox of that kind, or of "container:IMAGE", once it has been seen to work here.
+    """The sandbox of that kind, or of "container:IMAGE", after a trial command has worked in it.
 
     Raises `CrewError` when there is none.
     """

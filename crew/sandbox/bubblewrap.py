@@ -44,7 +44,7 @@ def _mounts(view: View) -> list[str]:
         **{path: ["--ro-bind", str(path)] for path in view.readable},
         **{path: ["--bind", str(path)] for path in view.writable + view.pinned},  # a mount cannot be renamed
         **{path: ["--ro-bind-try", str(path)] for path in view.read_only},
-        **{path: ["--ro-bind", str(view.cover(path))] for path in hidden},
+        **{path: ["--ro-bind", str(view.placeholder(path))] for path in hidden},
         **{path: ["--tmpfs"] for path in hidden if within(view.root, [path])},
     }
     options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]  # parents come first

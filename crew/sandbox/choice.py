@@ -10,7 +10,7 @@ from crew.sandbox.bubblewrap import Bubblewrap
 from crew.sandbox.landlock import Landlock
 from crew.sandbox.local import Unconfined
 from crew.sandbox.seatbelt import Seatbelt
-from crew.sandbox.trial import prove
+from crew.sandbox.trial import verify_sandbox
 
 _KINDS: dict[str, type[Sandbox]] = {
     "bubblewrap": Bubblewrap,
@@ -42,7 +42,7 @@ def _try(kind: str) -> Sandbox | str:
     try:
         sandbox = _KINDS[kind]()
         if kind != "none":
-            prove(sandbox)
+            verify_sandbox(sandbox)
     except (CrewError, CommandError, OSError) as fault:
         return str(fault)
     return sandbox

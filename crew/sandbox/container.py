@@ -13,13 +13,13 @@ from anyio.abc import Process
 from crew.protocols.errors import CrewError
 from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
+from crew.sandbox.container_supervisor import SECONDS_TO_REMOVE
 from crew.sandbox.environment import container_variables
-from crew.sandbox.keeper import SECONDS_TO_REMOVE
 from crew.sandbox.paths import head
 from crew.sandbox.process import Output, script
 from crew.sandbox.view import View, view_of
 
-# Process 1 ignores signals, so it stays a shell that waits for the command. Its end is the end of all the others.
+# Process 1 ignores signals, so it stays a shell that waits for the command. When it exits, all others are killed.
 _START = """exec 2>&1
 for venv in "$PWD/.venv" "$PWD/venv"; do
     if [ -x "$venv/bin/python" ]; then export VIRTUAL_ENV="$venv" PATH="$venv/bin:$PATH"; break; fi
@@ -37,7 +37,7 @@ class Container(Sandbox):
         name = f"crew-{secrets.token_hex(8)}"
         options = await anyio.to_thread.run_sync(self._options, confinement, scratch)
         line = [self._engine, "run", f"--name={name}", *options, "--", self._image, "-c", _START, "sh", command]
-        return await _run_kept([*script("keeper.py"), str(scratch), name, *line], scratch, seconds)
+        return await _run_supervised([*script("container_supervisor.py"), str(scratch), name, *line], scratch, seconds)
 
     def _options(self, confinement: Confinement, scratch: Path) -> list[str]:
         view = view_of(confinement, scratch, with_tools=False)
@@ -53,44 +53,44 @@ class Container(Sandbox):
 
 def _mounts(view: View) -> Iterator[str]:
     """Each path keeps its name, so that a path in a command's output means the same to a file command."""
-    # An engine garbles a name that is not plain text. Such a file is put back after the command instead.
+    # An engine garbles a name that is not plain text. Such a file is restored after the command instead.
     read_only = [path for path in view.readable + view.read_only if str(path).isprintable()]
     pinned = [path for path in view.pinned if str(path).isprintable()]
     mounts = {
         **{path: (path, False) for path in (view.root, *pinned)},  # a mount cannot be renamed
         **{path: (path, True) for path in read_only},
-        **{path: (view.cover(path), True) for path in view.hidden_inside + view.hidden_outside},
+        **{path: (view.placeholder(path), True) for path in view.hidden_inside + view.hidden_outside},
     }
-    for target, (source, frozen) in sorted(mounts.items()):
+    for target, (source, is_read_only) in sorted(mounts.items()):
         if not str(target).isprintable():
             raise CrewError(f"A container cannot mount {str(target)!r}. Give it a plainer name.")
         row = io.StringIO()  # engines read this as CSV, so a comma in a name stays a part of it
-        fields = ["type=bind", f"source={source}", f"target={target}", *["readonly"] * frozen]
+        fields = ["type=bind", f"source={source}", f"target={target}", *["readonly"] * is_read_only]
         csv.writer(row, lineterminator="").writerow(fields)
         yield f"--mount={row.getvalue()}"
 
 
-async def _run_kept(line: list[str], scratch: Path, timeout_seconds: float) -> Execution:
-    """However this ends, the container has ended first."""
-    output, remarks = Output(), scratch / "engine.log"
-    with anyio.CancelScope(shield=True), remarks.open("wb") as log:
-        keeper = await anyio.open_process(line, cwd=scratch, stderr=log, start_new_session=True)
+async def _run_supervised(line: list[str], scratch: Path, timeout_seconds: float) -> Execution:
+    """Run the container under its supervisor script. The container is gone before this returns or raises."""
+    output, engine_log = Output(), scratch / "engine.log"
+    with anyio.CancelScope(shield=True), engine_log.open("wb") as log:
+        supervisor = await anyio.open_process(line, cwd=scratch, stderr=log, start_new_session=True)
     try:
         with anyio.move_on_after(timeout_seconds) as limit:
-            await _collect(keeper, output)
+            await _collect(supervisor, output)
     finally:
         with anyio.move_on_after(SECONDS_TO_REMOVE + 5, shield=True):
-            assert keeper.stdin
-            await keeper.stdin.aclose()
-            await _collect(keeper, output)
-            await keeper.aclose()
+            assert supervisor.stdin
+            await supervisor.stdin.aclose()
+            await _collect(supervisor, output)
+            await supervisor.aclose()
     if limit.cancelled_caught:
         return Execution(None, output.text())
-    return Execution(keeper.returncode, output.text() + (head(remarks) if keeper.returncode else ""))
+    return Execution(supervisor.returncode, output.text() + (head(engine_log) if supervisor.returncode else ""))
 
 
-async def _collect(keeper: Process, output: Output) -> None:
-    assert keeper.stdout
-    async for chunk in keeper.stdout:
+async def _collect(supervisor: Process, output: Output) -> None:
+    assert supervisor.stdout
+    async for chunk in supervisor.stdout:
         output.add(chunk)
-    await keeper.wait()
+    await supervisor.wait()

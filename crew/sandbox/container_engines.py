@@ -1,4 +1,4 @@
-"""Find a container engine that has the image, and really runs it."""
+"""Finds a container engine that has the image and can run it."""
 
 import os
 import shlex
@@ -9,12 +9,12 @@ from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line
 from crew.sandbox.container import Container
 from crew.sandbox.local import system_program
-from crew.sandbox.trial import TRIAL_SECONDS, prove
+from crew.sandbox.trial import TRIAL_SECONDS, verify_sandbox
 
 _ENGINES = ("podman", "docker")
 
 
-@cache  # a failure is not kept, so a service sees an image that is pulled later
+@cache  # a failure is not cached, so a service sees an image that is pulled later
 def container_of(image: str) -> Container:
     engines = {name: program for name in _ENGINES if (program := system_program(name))}
     if not engines:
@@ -41,11 +41,11 @@ def _find_image(name: str, program: str, image: str) -> None:
 
 
 def _as_the_user(program: str, image: str) -> Container:
-    """Under a rootless engine, the user is the container's root. Trying tells which holds, whatever the engine."""
+    """A container whose files belong to the user. Under a rootless engine that takes its root user, so try both."""
     faults = []
     for user in dict.fromkeys([f"{os.getuid()}:{os.getgid()}", "0:0"]):
         try:
-            prove(container := Container(program, image, user))
+            verify_sandbox(container := Container(program, image, user))
         except CrewError as fault:
             faults.append(str(fault))
         else:

@@ -37,10 +37,10 @@ def project_environment(root: Path) -> Path | None:
     return next((root / name for name in (".venv", "venv") if os.access(root / name / "pyvenv.cfg", os.F_OK)), None)
 
 
-def furnish(scratch: Path) -> None:
-    """Make `tmp`, which is the command's own, and `bin`, which is its last resort for a Python."""
+def prepare_scratch(scratch: Path) -> None:
+    """Create the command's private `tmp`, and a `bin` with a fallback `python` for when PATH has none."""
     (scratch / "tmp").mkdir()
-    (scratch / "tmp/.gitconfig").write_text("[safe]\n\tdirectory = *\n")  # the user's own exceptions are out of reach
+    (scratch / "tmp/.gitconfig").write_text("[safe]\n\tdirectory = *\n")  # the user's config is unreadable
     (scratch / "bin").mkdir()
     for name, program in (("python", "python3"), ("python3", shlex.quote(str(PYTHON)))):
         (scratch / "bin" / name).write_text(f'#!/bin/sh\nexec {program} "$@"\n', "utf-8")
@@ -67,12 +67,12 @@ def variables(root: Path, scratch: Path, network: bool) -> dict[str, str]:
 
 
 def container_variables(network: bool) -> dict[str, str]:
-    """These go over the image's own."""
+    """The variables that override the image's own."""
     blank = dict.fromkeys(_PROXIES, "")  # or the engine would pass on the user's, with any login
     git = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
     return {**blank, **_addresses(network), **git, **_FIXED, "LANG": "C.UTF-8", "HOME": "/tmp", "TMPDIR": "/tmp"}
 
 
 def _addresses(network: bool) -> dict[str, str]:
-    """An address with "@" holds a login."""
+    """Proxy and package index addresses, except those with "@", which hold a login."""
     return {name: os.environ[name] for name in _ADDRESSES if network and "@" not in os.environ.get(name, "@")}

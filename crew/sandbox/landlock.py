@@ -1,4 +1,4 @@
-"""Landlock: rules that a process takes upon itself. `lockdown.py` applies what is worked out here."""
+"""The Landlock sandbox. It works out a command's rules, and `landlock_exec.py` applies them."""
 
 import logging
 import platform
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from crew.protocols.errors import CrewError
-from crew.sandbox import lockdown
+from crew.sandbox import landlock_exec
 from crew.sandbox.base import Confinement
 from crew.sandbox.local import LocalSandbox
 from crew.sandbox.paths import entries, within
@@ -27,17 +27,17 @@ class Landlock(LocalSandbox):
 
     def __init__(self) -> None:
         super().__init__()
-        if sys.platform != "linux" or platform.machine() not in lockdown.MACHINES:
+        if sys.platform != "linux" or platform.machine() not in landlock_exec.MACHINES:
             raise CrewError("it needs Linux on x86-64 or ARM64")
-        self.abi = lockdown.kernel_abi()
+        self.abi = landlock_exec.kernel_abi()
         if self.abi < _OLDEST_ABI:
             raise CrewError("it needs Linux 6.2 or later, with Landlock switched on")
-        if self.abi < lockdown.SCOPES_ABI:
+        if self.abi < landlock_exec.SCOPES_ABI:
             logging.getLogger(__name__).warning(
                 "Before Linux 6.12, Landlock cannot stop a command from signalling your other processes. "
                 "Install bubblewrap to prevent that."
             )
-        trial = [*script("lockdown.py"), str(self.abi), "unshare", "", "copy", "/", "freeze", "/", "--"]
+        trial = [*script("landlock_exec.py"), str(self.abi), "unshare", "", "copy", "/", "freeze", "/", "--"]
         self.can_mount = subprocess.run(trial, env={}, capture_output=True, check=False).returncode == 0
 
     def wrap(self, line: list[str], confinement: Confinement, scratch: Path) -> list[str]:
@@ -49,11 +49,17 @@ class Landlock(LocalSandbox):
             )
         steps = [*(_mounts(view) if self.can_mount else ()), *_grants(view)]
         steps.append(("restrict", "online" if view.network else "offline"))
-        return [*script("lockdown.py"), str(self.abi), *(str(word) for step in steps for word in step), "--", *line]
+        return [
+            *script("landlock_exec.py"),
+            str(self.abi),
+            *(str(word) for step in steps for word in step),
+            "--",
+            *line,
+        ]
 
 
 def _mounts(view: View) -> Iterator[Step]:
-    """What Landlock cannot do, as it only grants: stop `chmod` outside, and hide or protect a part of the workspace."""
+    """Mounts for what Landlock cannot do: stop `chmod` outside, and hide or protect a part of the workspace."""
     yield "unshare", ""
     yield from (("copy", path) for path in view.writable)
     yield "freeze", "/"
@@ -65,14 +71,14 @@ def _mounts(view: View) -> Iterator[Step]:
     for path in view.read_only:
         yield from (("copy", path), ("attach", path), ("freeze", path))
     for path in view.hidden_inside:
-        yield from (("copy", view.cover(path)), ("attach", path), ("freeze", path))
+        yield from (("copy", view.placeholder(path)), ("attach", path), ("freeze", path))
     yield "enter", view.root
 
 
 def _grants(view: View) -> Iterator[Step]:
     for path in view.readable:
         yield from _read_around(path, view.hidden_outside)
-    yield "read", "/proc"  # Landlock itself keeps the memory and the environment of outside processes shut
+    yield "read", "/proc"  # Landlock itself blocks the memory and the environment of outside processes
     yield from (("write", path) for path in (*view.writable, *_DEVICES))
 
 

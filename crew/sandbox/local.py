@@ -1,4 +1,4 @@
-"""Sandboxes that are a process of this machine. Each kind says only how to wrap a command line."""
+"""The base of sandboxes that run a command as a local process. Each kind only wraps the command line."""
 
 import os
 import shutil
@@ -9,13 +9,13 @@ import anyio
 
 from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
-from crew.sandbox.environment import furnish, variables
+from crew.sandbox.environment import prepare_scratch, variables
 from crew.sandbox.paths import real
 from crew.sandbox.process import run_process
 
 
 def system_program(name: str) -> str | None:
-    """The system's own copy comes first: PATH may lead into a workspace."""
+    """Find a program, in the system's folders first, since PATH may lead into a workspace."""
     found = shutil.which(name, path=os.defpath) or shutil.which(name)
     return found and str(real(Path(found).parent) / name)
 
@@ -35,7 +35,7 @@ class LocalSandbox(Sandbox):
         return await run_process(line, root, environment, scratch, seconds)
 
     def _prepare(self, command: str, confinement: Confinement, scratch: Path) -> list[str]:
-        furnish(scratch)
+        prepare_scratch(scratch)
         return self.wrap([self._shell, "-c", "--", command], confinement, scratch)
 
 

@@ -1,4 +1,4 @@
-"""Sets of paths, and the links between them."""
+"""Path helpers for deciding what a command may read."""
 
 # os.path answers False where pathlib raises, as for a folder that the user may not enter.
 # ruff: noqa: PTH110, PTH114
@@ -79,7 +79,7 @@ class Readable:
         self.links: dict[Path, Path] = {}
 
     def follow(self, path: Path) -> Path | None:
-        """Where a path leads. None if that is nowhere, or if an agent has a say in it."""
+        """Resolve a path and remember its links. None if it is missing, or if an agent could have redirected it."""
         if not path.is_absolute() or not os.path.exists(path):
             return None
         links, target = links_to(path), real(path)
@@ -92,7 +92,7 @@ class Readable:
         self.paths.update(target for target in map(self.follow, paths) if target and not self.too_wide(target))
 
     def too_wide(self, path: Path) -> bool:
-        """Whether this is a place for everything, not for one tool."""
+        """Whether this holds a general folder such as ~/.config, and so more than one tool's files."""
         home = real(Path.home())
         catchalls = (home / ".local/share", home / ".config", home / ".cache", real(tempfile.gettempdir()))
         return any(within(place, [path]) for place in catchalls)

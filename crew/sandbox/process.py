@@ -45,9 +45,9 @@ class Output:
 async def run_process(
     line: Sequence[str], folder: Path, environment: Mapping[str, str], scratch: Path, timeout_seconds: float
 ) -> Execution:
-    """However this ends, the process tree has ended first. If Crew dies, the supervisor also removes `scratch`."""
-    lifeline, far_end = socket.socketpair()
-    with lifeline:
+    """Run a command line, and end all its processes before returning. If Crew dies, `scratch` is still removed."""
+    control, far_end = socket.socketpair()
+    with control:
         with far_end:
             # Not anyio's processes: their start can be cancelled half-way, and their end waits for the pipe to close.
             process = subprocess.Popen(
@@ -68,10 +68,10 @@ async def run_process(
                 with anyio.move_on_after(timeout_seconds) as limit:
                     async with anyio.create_task_group() as tasks:
                         tasks.start_soon(_collect, pipe, output)
-                        await anyio.wait_readable(lifeline)
+                        await anyio.wait_readable(control)
                         tasks.cancel_scope.cancel()
             finally:
-                await _stop(process, lifeline)
+                await _stop(process, control)
             _read(pipe, output)
     return Execution(exit_code=None if limit.cancelled_caught else process.returncode, output=output.text())
 
@@ -82,7 +82,7 @@ async def _collect(pipe: int, output: Output) -> None:
 
 
 def _read(pipe: int, output: Output) -> bool:
-    """Take what the pipe holds. False at its end."""
+    """Read what the pipe holds. False at end of file."""
     try:
         chunk = os.read(pipe, _CHUNK_BYTES)
     except BlockingIOError:
@@ -91,10 +91,10 @@ def _read(pipe: int, output: Output) -> bool:
     return bool(chunk)
 
 
-async def _stop(process: subprocess.Popen[bytes], lifeline: socket.socket) -> None:
+async def _stop(process: subprocess.Popen[bytes], control: socket.socket) -> None:
     with suppress(OSError):  # macOS objects when the other end has closed
-        lifeline.shutdown(socket.SHUT_WR)
+        control.shutdown(socket.SHUT_WR)
     with anyio.move_on_after(_SECONDS_TO_DIE, shield=True):
-        await anyio.wait_readable(lifeline)
+        await anyio.wait_readable(control)
         while process.poll() is None:
             await anyio.sleep(0.001)

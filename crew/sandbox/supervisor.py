@@ -1,6 +1,6 @@
 """A script that runs a program and leaves none of its descendants alive: supervisor.py SCRATCH PROGRAM ARGUMENT...
 
-Standard input is a lifeline. It ends when Crew gives up on the command or dies, whichever thread started it.
+Crew holds standard input open, so it closes when Crew gives up on the command or dies, whichever thread started it.
 This starts once for every command, so it imports little, and only from the standard library.
 """
 
@@ -28,13 +28,13 @@ def main(scratch: str, *program: str) -> int:
     )
     abandoned = False
 
-    def watch_lifeline() -> None:
+    def watch_stdin() -> None:
         nonlocal abandoned
         os.read(0, 1)
         abandoned = True
         kill_group(leader)
 
-    _thread.start_new_thread(watch_lifeline, ())
+    _thread.start_new_thread(watch_stdin, ())
     signal.signal(signal.SIGTERM, lambda *_: kill_group(leader))
     while (ended := os.wait())[0] != leader:
         pass
@@ -56,7 +56,7 @@ def kill_group(group: int) -> None:
 
 
 def kill_orphans() -> None:
-    """Each death hands us the next generation, so go on until there are no children."""
+    """Kill all children. The children of each become ours, so repeat until there are none."""
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0 and (groups := groups_of_children()):

@@ -19,9 +19,9 @@ _SYSTEM = (
     *("/var/lib/ca-certificates", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
     *("/System/Library", "/Library/Developer", "/Library/Frameworks", "/Applications/Xcode.app", "/var/select"),
 )
-# Only known parts of an installation are opened, because credentials often lie beside them.
+# Only known parts of an installation are made readable, because credentials often lie beside them.
 _INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
-_PARTS_BY_LANDMARK = {
+_PARTS_BY_MARKER = {
     "shims": ("shims", "versions", "version", "plugins", "pyenv.d", "rbenv.d", "installs"),
     "conda-meta": ("conda-meta", "ssl/cacert.pem", "ssl/cert.pem"),
     "Cellar": ("Cellar", "opt", "etc/ca-certificates", "etc/openssl@3/cert.pem"),
@@ -34,6 +34,8 @@ _VERSION_FILES = (".python-version", ".ruby-version", ".tool-versions", "rust-to
 
 @dataclass(frozen=True)
 class Toolchains:
+    """The paths that tools need, the links that lead to them, and the credentials to hide in them."""
+
     paths: frozenset[Path]
     links: dict[Path, Path]
     secrets: frozenset[Path]
@@ -62,7 +64,7 @@ def find_toolchains(search_path: str, root: Path) -> Toolchains:
 
 
 def _add_programs(readable: Readable, folder: Path, system: list[Path]) -> set[Path]:
-    """Open a folder on PATH, and return the installations that its programs belong to."""
+    """Make a folder on PATH readable, and return the installations that its programs belong to."""
     whole = within(folder, system) or (folder.name in ("bin", "sbin", "shims") and not within(readable.root, [folder]))
     if whole:
         readable.add(folder)
@@ -85,8 +87,8 @@ def _add_installation(readable: Readable, prefix: Path) -> None:
         readable.add(*prefix.glob("lib/python3*"), prefix / "lib/node_modules")
         return
     readable.add(*(prefix / part for part in _INSTALLATION))
-    for landmark, parts in _PARTS_BY_LANDMARK.items():
-        if os.path.exists(prefix / landmark):
+    for marker, parts in _PARTS_BY_MARKER.items():
+        if os.path.exists(prefix / marker):
             readable.add(*(prefix / part for part in parts))
     add_base_of_venv(readable, prefix)
 
@@ -98,12 +100,12 @@ def add_base_of_venv(readable: Readable, venv: Path) -> None:
 
 
 def _add_python(readable: Readable, interpreter: Path) -> None:
-    """Open the Python that a link leads to. An agent may have made the link, so it must be a true installation."""
+    """Make a Python readable. An agent may have made the link to it, so it must be a real installation."""
     program = real(interpreter)
     prefix = program.parent.parent
     if program.parent.name != "bin" or not program.name.startswith(("python", "pypy")) or not os.path.isfile(program):
         return
-    libraries = [landmark.parent for landmark in prefix.glob("lib/py*/os.py")]
+    libraries = [marker.parent for marker in prefix.glob("lib/py*/os.py")]
     if not libraries or agent_made(program, readable.root):
         return
     readable.links |= {link: to for link, to in links_to(interpreter).items() if not agent_made(link, readable.root)}
@@ -114,7 +116,7 @@ def _add_python(readable: Readable, interpreter: Path) -> None:
 
 @cache
 def _system_secrets(settings: Path) -> list[Path]:
-    """What in /etc is not for every user, and so would be open to a command only because Crew runs as root."""
+    """The files in /etc that are not world-readable, which a command could read if Crew runs as root."""
     secrets, pending = [settings / "environment"], entries(settings)
     while pending:
         path = pending.pop()

@@ -1,4 +1,4 @@
-"""Trying a sandbox before anything relies on it."""
+"""Trial commands that check a sandbox before anything relies on it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,7 +24,7 @@ def try_command(sandbox: Sandbox, command: str, confinement: Confinement) -> Non
         raise CrewError(one_line(ran.output, 300) or "a trial command failed")
 
 
-def prove(sandbox: Sandbox) -> None:
+def verify_sandbox(sandbox: Sandbox) -> None:
     """Raises `CrewError` unless a command writes as the user, and only in its workspace."""
     with TemporaryDirectory() as folder:
         root = Path(folder, "workspace")

@@ -10,7 +10,7 @@ from crew.sandbox.environment import CERTIFICATES, project_environment, search_p
 from crew.sandbox.paths import Readable, agent_made, folders_between, head, links_to, outermost, real, within
 from crew.sandbox.toolchains import Toolchains, add_base_of_venv, find_toolchains
 
-_MOST_READ_ONLY = 100  # each is a mount, and mounts grow slower with their number
+_MAX_READ_ONLY = 100  # each is a mount, and mounts grow slower with their number
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,19 @@ class View:
 
     @property
     def pinned(self) -> list[Path]:
-        """The folders that must not be renamed, if what is protected or hidden in them is to stay so."""
+        """The folders above protected or hidden paths. Renaming one would expose them, so it is not allowed."""
         parents = {each for path in self.read_only + self.hidden_inside for each in folders_between(self.root, path)}
         return sorted(folder for folder in parents if not within(folder, self.read_only))
 
-    def cover(self, path: Path) -> Path:
+    def placeholder(self, path: Path) -> Path:
         """An empty file or folder to mount over a hidden one."""
-        cover = self.scratch / ("no-folder" if path.is_dir() else "no-file")
-        (cover.mkdir if path.is_dir() else cover.touch)(exist_ok=True)
-        return cover
+        empty = self.scratch / ("no-folder" if path.is_dir() else "no-file")
+        (empty.mkdir if path.is_dir() else empty.touch)(exist_ok=True)
+        return empty
 
 
 def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) -> View:
-    """A container brings its own tools, so it gets none of this machine's."""
+    """Work out what a command sees. `with_tools` is false for a container, which has its own."""
     root = real(confinement.root)
     project = real(confinement.original or root)
     toolchains = find_toolchains(search_path(), project) if with_tools else Toolchains(frozenset(), {}, frozenset())
@@ -78,7 +78,7 @@ def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) ->
 
 def _read_only(confinement: Confinement, root: Path) -> list[Path]:
     """The shallowest paths, which cover the most. A link is followed only as far as the workspace goes."""
-    shallowest = sorted(confinement.read_only, key=lambda path: len(path.parts))[:_MOST_READ_ONLY]
+    shallowest = sorted(confinement.read_only, key=lambda path: len(path.parts))[:_MAX_READ_ONLY]
     targets = (real(root / path) for path in shallowest)
     return outermost([path for path in targets if within(path, [root]) and os.access(path, os.F_OK)])
 

@@ -32,7 +32,7 @@ class GitStatus:
 
 
 async def git_status(root: Path) -> GitStatus | None:
-    """None if the folder is no part of a repository, or if git is missing, fails or is slow. Writes nothing."""
+    """None if the folder is not in a repository, or if git is missing, fails or is slow. Writes nothing."""
     if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
         return None
     if (program := system_program("git")) and not Path(program).is_relative_to(root):
@@ -42,7 +42,7 @@ async def git_status(root: Path) -> GitStatus | None:
 
 
 async def _ask(git: Sequence[str], root: Path) -> GitStatus | None:
-    # GIT_DIR and its like would name another repository.
+    # GIT_DIR and similar variables would name another repository.
     kept = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith("GIT_CONFIG_")}
 
     async def run(*words: str, check: bool = True) -> str:

@@ -1,4 +1,4 @@
-"""Which files are no part of the work: those that `.gitignore` names, and the folders of tools."""
+"""Which files are ignored: those that `.gitignore` names, and the folders of tools."""
 
 import os
 import posixpath
@@ -42,7 +42,7 @@ def _parse(rules: bytes) -> GitIgnoreSpec:
 
 
 def _valid(line: str) -> bool:
-    """Git passes over a line that it cannot parse."""
+    """Git skips a line that it cannot parse."""
     with suppress(ValueError):
         GitIgnoreSpec.from_lines([line])
         return True

@@ -20,8 +20,8 @@ _GIT = (".git/hooks", ".git/config", ".git/commondir")
 _ANY_NAME = "\0" * 9
 
 
-def _folded(path: str) -> str:
-    """One spelling for all the names of a file."""
+def _normalized(path: str) -> str:
+    """Normalise a path, so that all spellings of one file name compare equal."""
     path = unicodedata.normalize("NFC", path)
     return path.lower() if sys.platform == "darwin" else path
 
@@ -32,12 +32,12 @@ class Globs:
     def __init__(self, root: Path, patterns: Iterable[str]) -> None:
         self.patterns = [_tidy(root, pattern) for pattern in patterns if pattern.strip()]
         try:
-            self._spec = GitIgnoreSpec.from_lines(map(_folded, self.patterns))
+            self._spec = GitIgnoreSpec.from_lines(map(_normalized, self.patterns))
         except (ValueError, re.error) as error:
             raise CrewError(f"{error}. Write patterns as in .gitignore, such as tests/**.") from None
 
     def match(self, path: str) -> bool:
-        return self._spec.match_file(_folded(path))
+        return self._spec.match_file(_normalized(path))
 
 
 def _tidy(root: Path, pattern: str) -> str:
@@ -48,39 +48,45 @@ def _tidy(root: Path, pattern: str) -> str:
 
 
 class Protection:
+    """Tells whether a path is protected (`covers`) or hidden (`hides`)."""
+
     def __init__(self, tree: Tree, patterns: Sequence[str], own_files: Sequence[Path], hidden: Sequence[Path]) -> None:
         self._tree = tree
-        self._hidden = tuple(f"{_folded(path)}/" for path in self._inside(hidden))
-        self._fixed = tuple(f"{_folded(p)}/" for p in self._inside([*own_files, *(tree.root / p for p in _GIT)]))
+        self._hidden = tuple(f"{_normalized(path)}/" for path in tree.resolve_all(hidden))
+        self._always = tuple(
+            f"{_normalized(p)}/" for p in tree.resolve_all([*own_files, *(tree.root / p for p in _GIT)])
+        )
         tidied = Globs(tree.root, patterns).patterns
         self._globs = Globs(tree.root, [spelling for pattern in tidied for spelling in self._spellings(pattern)])
         self._has_exceptions = any(pattern.startswith("!") for pattern in tidied)
-        # The folders on the way to protected files. A link in the place of one would stand in for them all.
-        starts = [*self._fixed, *(f"{_folded(_fixed_start(p))}/" for p in self._globs.patterns if p[0] != "!")]
-        self._ways = {folder for start in starts for folder in parents(start)}
+        # The parent folders of protected files. Replacing one with a link would replace all the files in it.
+        starts = [*self._always, *(f"{_normalized(_fixed_start(p))}/" for p in self._globs.patterns if p[0] != "!")]
+        self._parents = {folder for start in starts for folder in parents(start)}
         self.covers = lru_cache(maxsize=200_000)(self._covers)
 
     def hides(self, path: str) -> bool:
-        return bool(self._hidden) and f"{_folded(path)}/".startswith(self._hidden)
+        return bool(self._hidden) and f"{_normalized(path)}/".startswith(self._hidden)
 
     def _covers(self, path: str) -> bool:
         """Whether a file or a link at this path is protected."""
-        return _folded(path) in self._ways or self._matches(path)
+        return _normalized(path) in self._parents or self._matches(path)
 
     def covers_all_in(self, folder: str) -> bool:
-        return self._is_fixed(folder) or (not self._has_exceptions and self._matches(f"{folder}/{_ANY_NAME}"))
+        return self._is_always_protected(folder) or (
+            not self._has_exceptions and self._matches(f"{folder}/{_ANY_NAME}")
+        )
 
     def reaches(self, folder: str) -> bool:
         """Whether an ignored folder may hold protected files."""
-        if _folded(folder) in self._ways or self._is_fixed(folder):
+        if _normalized(folder) in self._parents or self._is_always_protected(folder):
             return True
         return bool(self._globs.patterns) and not self._belongs_to_tool(f"{folder}/")
 
     def _matches(self, path: str) -> bool:
-        return self._is_fixed(path) or (self._globs.match(path) and not self._belongs_to_tool(path))
+        return self._is_always_protected(path) or (self._globs.match(path) and not self._belongs_to_tool(path))
 
-    def _is_fixed(self, path: str) -> bool:
-        return f"{_folded(path)}/".startswith(self._fixed)
+    def _is_always_protected(self, path: str) -> bool:
+        return f"{_normalized(path)}/".startswith(self._always)
 
     def _belongs_to_tool(self, path: str) -> bool:
         """`tests` or `*.py` does not mean those in `.venv`, unless a pattern names that folder."""
@@ -89,13 +95,8 @@ class Protection:
             return False
         return not any(_fixed_start(pattern).startswith(folder) for pattern in self._globs.patterns)
 
-    def _inside(self, paths: Iterable[Path]) -> set[str]:
-        """Both a link and its target."""
-        found = {self._tree.resolve(str(path), follow) for path in paths for follow in (True, False)}
-        return {path for path in found if path}
-
     def _spellings(self, pattern: str) -> list[str]:
-        """A pattern that leads through a link also holds where the link points."""
+        """The pattern, and if it leads through a link, the same pattern at the link's target."""
         start = _fixed_start(pattern)
         target = self._tree.resolve(start)
         if not target or target == start:

@@ -1,4 +1,4 @@
-"""One look at the whole workspace, which reads only the files whose status has changed."""
+"""Scans the whole workspace, reading only the files whose status has changed."""
 
 import os
 import time
@@ -12,7 +12,7 @@ from crew.workspace.ignores import EVERYTHING, Ignores, read_rules
 from crew.workspace.protection import Protection
 from crew.workspace.tree import ABSENT, TEMPORARY, Tree, is_file
 
-PROTECTED_LIMIT = 250_000_000  # bytes; a protected file is kept up to this size, so that it can be put back
+PROTECTED_LIMIT = 250_000_000  # bytes; a protected file is kept up to this size, so that it can be restored
 
 _CLOCK_TICK_NS = 2_000_000_000  # a file as fresh as this can change again with no change in its status
 
@@ -21,13 +21,13 @@ class Entry(Struct, frozen=True, array_like=True):
     """What was last seen at a path."""
 
     version: str | None = None  # None for a folder, or for a tracked file that is gone
-    stamp: tuple[int, ...] = ()  # the status that vouches for the version
+    stamp: tuple[int, ...] = ()  # while the file's status equals this, the version is still right
     folder: int | None = None  # its inode
     coming: tuple[str | None, ...] = ()  # the version that a file command is about to write
 
 
 class Scan:
-    """`pinned` holds the ignore rules from before the running commands, and is None if none is running."""
+    """One scan, made on construction. `pinned` is the ignore rules from before the running commands, if any run."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Scan:
                 self._look_up(path)
 
     def _visit(self, folder: str, ignores: Ignores | None) -> None:
-        """In an ignored folder, which has no rules, only protected files count."""
+        """Scan one folder. `ignores` is None in an ignored folder, where only protected files count."""
         if self._pinned is not None and (folder in self._baseline or self._protection.covers(folder)):
             with suppress(OSError):
                 self._reopen(folder)

@@ -13,7 +13,7 @@ from crew.memory.versions import KEEP_LIMIT
 from crew.workspace.ignores import CACHES, Ignores, read_rules
 from crew.workspace.tree import ABSENT, Tree
 
-_MOST_ENTRIES = 1000  # in an ignored folder that is copied whole
+_MAX_ENTRIES = 1000  # in an ignored folder that is copied whole
 _SKIPPED = (*ABSENT, PermissionError)  # gone since it was listed, or unreadable to a command too
 
 
@@ -63,13 +63,13 @@ class _Copier:
 
     def _is_small(self, folder: str) -> bool:
         waiting, count, size = [folder], 0, 0
-        while waiting and count <= _MOST_ENTRIES and size <= KEEP_LIMIT:
+        while waiting and count <= _MAX_ENTRIES and size <= KEEP_LIMIT:
             with suppress(*_SKIPPED):
                 entries = self._list(folder := waiting.pop())
                 count += len(entries)
                 size += sum(status.st_size for status in entries.values())
                 waiting += [f"{folder}/{name}" for name, status in entries.items() if stat.S_ISDIR(status.st_mode)]
-        return count <= _MOST_ENTRIES and size <= KEEP_LIMIT
+        return count <= _MAX_ENTRIES and size <= KEEP_LIMIT
 
     def _list(self, folder: str) -> dict[str, os.stat_result]:
         entries = {}

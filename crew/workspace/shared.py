@@ -2,9 +2,10 @@
 
 import errno
 import posixpath
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -16,17 +17,19 @@ from crew.protocols.events import Event, FileChanged
 from crew.protocols.ports import Execution
 from crew.protocols.text import one_line
 from crew.sandbox import Confinement, Sandbox, choose_sandbox
+from crew.sandbox.base import scratch_for
 from crew.sandbox.environment import project_environment
-from crew.sandbox.scratch import scratch_for
+from crew.workspace.checked_files import CheckedFiles
 from crew.workspace.protection import Protection
 from crew.workspace.scratch_copy import copy_workspace
 from crew.workspace.tracker import Change, Manifest, Tracker
 from crew.workspace.tree import Tree, is_text
-from crew.workspace.view import View
 
 
 @dataclass(frozen=True)
 class Rules:
+    """What a team's agents may do in the workspace."""
+
     protect: tuple[str, ...] = ()
     own_files: tuple[Path, ...] = ()  # the team file and its tools files, always protected
     hidden: tuple[Path, ...] = ()  # unreadable and unwritable: Crew's home, a `.env` with Crew's keys
@@ -39,11 +42,11 @@ class Watch:
     """A running command, and what became of protected files meanwhile."""
 
     thread: str
-    put_back: set[str] = field(default_factory=set)
+    restored: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)
 
     def report(self) -> str:
-        notes = {"Changes to protected files were undone": self.put_back, "Could not be put back": self.lost}
+        notes = {"Changes to protected files were undone": self.restored, "Could not be put back": self.lost}
         return "".join(f"\n[{note}: {listed(paths)}]" for note, paths in notes.items() if paths)
 
 
@@ -68,13 +71,13 @@ class SharedWorkspace:
         self._surveys = 0  # how many have begun
         self._manifest: Manifest = {}
 
-    def view(self, thread: str, writable: Sequence[str] | None) -> View:
+    def view(self, thread: str, writable: Sequence[str] | None) -> "View":
         return View(self, thread, writable)
 
     async def recover(self, interrupted: Sequence[str]) -> None:
-        """Record what cut-off commands changed, and put protected files back."""
-        async with self._turn():
-            # A command that was stopped in good order has been looked after, so later changes are the user's.
+        """Record what commands changed before a crash, and restore protected files."""
+        async with self._exclusive():
+            # A command that was stopped cleanly is already recorded, so later changes are the user's.
             if unfinished := list(self.versions.facts("running")):
                 threads = [thread for thread in unfinished if thread in interrupted] or unfinished
                 self._watches = [Watch(thread) for thread in threads]
@@ -83,7 +86,7 @@ class SharedWorkspace:
     async def survey(self, named: Iterable[str] = ()) -> Manifest:
         """The workspace as it is now, with these files even if they are ignored. Callers that wait share one scan."""
         asked = self._surveys
-        async with self._turn():
+        async with self._exclusive():
             if self._surveys == asked:
                 self._surveys += 1
                 await self._catch_up(self._watches)
@@ -94,14 +97,14 @@ class SharedWorkspace:
             return self._manifest
 
     async def change(self, thread: str, prepare: Callable[[], list[Change]]) -> None:
-        """Record and make the changes that `prepare` returns, whose contents it has kept."""
-        async with self._turn():
+        """Record and make the changes that `prepare` returns. It must have stored their contents."""
+        async with self._exclusive():
             changes = [change for change in await run_sync(prepare) if change[1] != change[2]]
             for path, before, _ in changes if self._watches else ():
                 await self._attribute(await run_sync(self._tracker.unseen, path, before))
             await run_sync(self._tracker.expect, changes)
             await self._journal([thread], changes)
-            await self._carry_out(thread, changes)
+            await self._write_or_revert(thread, changes)
 
     async def settle(self, thread: str, recorded: Sequence[FileChanged]) -> None:
         first = {event.path: event.before for event in reversed(recorded)}
@@ -109,8 +112,8 @@ class SharedWorkspace:
         changes = [(path, first[path], after) for path, after in last.items() if first[path] != after]
         if recorded and not changes:
             raise CommandError("The change could not be written, and nothing was changed. Try again.")
-        async with self._turn():
-            await self._carry_out(thread, await run_sync(self._unmade, changes))
+        async with self._exclusive():
+            await self._write_or_revert(thread, await run_sync(self._unwritten, changes))
 
     async def execute(self, thread: str, command: str, timeout_seconds: float) -> Execution:
         try:
@@ -145,19 +148,19 @@ class SharedWorkspace:
     @asynccontextmanager
     async def watching(self, thread: str) -> AsyncIterator[Watch]:
         watch = Watch(thread)
-        async with self._turn():
+        async with self._exclusive():
             await self._catch_up([*self._watches, watch])
             self._read_only = await run_sync(self._tracker.read_only)
         try:
             yield watch
         finally:
             with anyio.CancelScope(shield=True):
-                async with self._turn():
+                async with self._exclusive():
                     await self._catch_up([other for other in self._watches if other is not watch])
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        """Once begun, a turn is not cancelled: the journal and the files would disagree."""
+    async def _exclusive(self) -> AsyncIterator[None]:
+        """Hold the lock, shielded from cancellation, which would leave the journal and the files in disagreement."""
         async with self._lock:
             with anyio.CancelScope(shield=True):
                 try:
@@ -166,11 +169,11 @@ class SharedWorkspace:
                     raise Halt(str(error)) from error
 
     async def _catch_up(self, watches: list[Watch]) -> None:
-        """Account for all that happened under the present watches, and go on with the given ones."""
+        """Record what the commands now watched have changed, then watch the given ones instead."""
         busy = bool(self._watches)
-        findings = await run_sync(self._tracker.look, busy, not watches)
+        findings = await run_sync(self._tracker.find_changes, busy, not watches)
         for watch in self._watches:
-            watch.put_back |= findings.put_back
+            watch.restored |= findings.restored
             watch.lost |= findings.lost
         await self._attribute(findings.changes)
         await run_sync(self._tracker.accept, findings.scan, busy, [watch.thread for watch in watches])
@@ -184,8 +187,8 @@ class SharedWorkspace:
         if events:
             await self._record(events)
 
-    def _unmade(self, changes: list[Change]) -> list[Change]:
-        """The changes whose file is still as it was. Half of a move is never made."""
+    def _unwritten(self, changes: list[Change]) -> list[Change]:
+        """The changes that are not on disk yet. Half of a move is never returned."""
         now = {}
         for path, _, _ in changes:
             self.tree.sweep(posixpath.dirname(path))
@@ -193,16 +196,16 @@ class SharedWorkspace:
                 now[path] = self.tree.version(path)
             except OSError:
                 now[path] = "unknown"
-        unmade = [(path, before, after) for path, before, after in changes if now[path] == before]
-        return [] if _is_move(changes) and unmade != changes else unmade
+        unwritten = [(path, before, after) for path, before, after in changes if now[path] == before]
+        return [] if _is_move(changes) and unwritten != changes else unwritten
 
-    async def _carry_out(self, thread: str, changes: list[Change]) -> None:
+    async def _write_or_revert(self, thread: str, changes: list[Change]) -> None:
         left = list(changes)
         try:
             await run_sync(self._write, left)
         except OSError as error:
             await self._journal([thread], [(path, after, before) for path, before, after in left])
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no agent can mend that
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no agent can fix that
                 raise Halt(f"The disk that holds {self.tree.root} is full. Free some space, then resume.") from error
             raise CommandError(f"Could not change {left[0][0]}: {error.strerror}. It is as it was.") from error
         finally:
@@ -223,6 +226,34 @@ class SharedWorkspace:
             del changes[0]
 
 
+class View(CheckedFiles):
+    """One conversation's `Workspace`. Its changes are recorded under that conversation."""
+
+    def __init__(self, shared: SharedWorkspace, thread: str, writable: Sequence[str] | None) -> None:
+        super().__init__(shared.tree, shared.protection, shared.versions, writable)
+        self._shared, self._thread = shared, thread
+
+    async def change(self, contents: Mapping[str, bytes | None]) -> None:
+        await self._shared.change(self._thread, partial(self._plan_change, contents))
+
+    async def update(self, path: str, edit: Callable[[bytes, str | None], bytes]) -> None:
+        await self._shared.change(self._thread, partial(self._plan_update, path, edit))
+
+    async def move(self, path: str, to: str) -> None:
+        await self._shared.change(self._thread, partial(self._plan_move, path, to))
+
+    async def settle(self, changes: Sequence[FileChanged]) -> None:
+        await self._shared.settle(self._thread, changes)
+
+    async def execute(self, command: str, timeout_seconds: float) -> Execution:
+        return await self._shared.execute(self._thread, command, timeout_seconds)
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        async with self._shared.watching(self._thread):
+            yield
+
+
 def _is_move(changes: Sequence[Change]) -> bool:
-    """A file appears, and then the same one goes."""
+    """Whether the changes create one file and delete another with the same contents."""
     return len(changes) == 2 and changes[0][1:] == (None, changes[1][1]) and changes[1][2] is None

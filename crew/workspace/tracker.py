@@ -1,4 +1,4 @@
-"""What commands changed: the workspace against a baseline that outlives the process. All of it blocks."""
+"""Finds what commands changed, by comparing the workspace with a stored baseline. Every call here blocks."""
 
 import stat
 from collections.abc import Iterable, Mapping
@@ -25,9 +25,11 @@ _NOTHING = Entry()
 
 @dataclass
 class Findings:
+    """What a scan found that running commands had changed."""
+
     scan: Scan
     changes: list[Change] = field(default_factory=list)
-    put_back: set[str] = field(default_factory=set)
+    restored: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)  # protected, but too large to have been kept
 
 
@@ -36,6 +38,8 @@ def load_baseline(versions: Versions) -> dict[str, Entry]:
 
 
 class Tracker:
+    """Holds the baseline: the last known version of every tracked path."""
+
     def __init__(self, tree: Tree, protection: Protection, versions: Versions) -> None:
         self._tree, self._protection, self._versions = tree, protection, versions
         self._ignored: set[str] = set()
@@ -44,15 +48,18 @@ class Tracker:
     def _baseline(self) -> dict[str, Entry]:
         return load_baseline(self._versions)
 
-    def look(self, busy: bool, last: bool) -> Findings:
-        """While no command runs, whatever changed is the user's doing. `last` is the look after the last one ends."""
+    def find_changes(self, busy: bool, last: bool) -> Findings:
+        """Scan for changes and restore protected files.
+
+        Unless a command was running (`busy`), changes are the user's. `last` means that none is running any more.
+        """
         findings = Findings(self._scan(busy))
         if busy:
-            if self._return_git(findings.scan.entries):
-                findings = Findings(self._scan(busy), put_back={".git"})
+            if self._restore_git(findings.scan.entries):
+                findings = Findings(self._scan(busy), restored={".git"})
             for path, before, after in self._differences(findings.scan.entries):
                 try:
-                    if not (self._protection.covers(path) and self._put_back(path, before, findings)):
+                    if not (self._protection.covers(path) and self._restore(path, before, findings)):
                         findings.changes.append((path, before, after))
                 except OSError as error:
                     if last:  # no check may run on what is there now
@@ -103,7 +110,7 @@ class Tracker:
         return [(path, None, version)] if path in self._scan(busy=True).entries else []
 
     def expect(self, changes: Iterable[Change]) -> None:
-        """Before a file command writes: if the process dies, neither version will be taken for a shell's work."""
+        """Note changes before a file command writes them, so that after a crash they are not blamed on a shell."""
         for path, before, after in changes:
             made = [folder for folder in parents(path) if after and not self._tree.status(folder)]
             self._versions.note("made", dict.fromkeys(made, b""))
@@ -142,7 +149,7 @@ class Tracker:
                 changes.append((path, known.version, entry.version))
         return sorted(changes)
 
-    def _put_back(self, path: str, version: str | None, findings: Findings) -> bool:
+    def _restore(self, path: str, version: str | None, findings: Findings) -> bool:
         content = self._versions.get(version) if version else None
         if version and not content:
             findings.lost.add(path)
@@ -163,17 +170,17 @@ class Tracker:
             if status := self._tree.status(folder):
                 findings.scan.entries[folder] = Entry(folder=status.st_ino)
         if CACHES.isdisjoint(path.split("/")):
-            findings.put_back.add(path)
+            findings.restored.add(path)
         return True
 
     def _remove_protected_folders(self, entries: dict[str, Entry]) -> None:
-        """Those that a command created."""
+        """Remove the protected folders that a command created."""
         for path in sorted(entries.keys() - self._baseline.keys(), reverse=True):
             if entries[path].folder and self._protection.covers_all_in(path):
                 self._tree.remove_if_empty(path)
                 del entries[path]
 
-    def _return_git(self, entries: Mapping[str, Entry]) -> bool:
+    def _restore_git(self, entries: Mapping[str, Entry]) -> bool:
         """Move `.git` back if a command moved it. It is too large to keep, so it is known by its inode."""
         inode = self._baseline.get(".git", _NOTHING).folder
         if inode is None or entries.get(".git", _NOTHING).folder == inode:

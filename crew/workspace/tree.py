@@ -9,7 +9,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,7 +39,7 @@ def is_file(status: os.stat_result) -> bool:
 
 
 def is_text(path: str) -> bool:
-    """Whether a journal or a prompt can hold it: a file's name may be any bytes."""
+    """Whether a path is valid Unicode, as a journal or a prompt needs. A file's name may be any bytes."""
     return path.isascii() or path.encode(errors="replace").decode() == path
 
 
@@ -49,7 +49,7 @@ class Tree:
         self._prefix = str(self.root).rstrip("/") + "/"
 
     def resolve(self, path: str, follow: bool = True) -> str | None:
-        """None for a path that leads outside. Without `follow`, a link at its end is meant itself."""
+        """The path relative to the root, or None if it leads outside. Without `follow`, a final link is kept."""
         steps = (self._prefix + step for step in (*parents(path), path))
         if _SPECIAL_NAMES.isdisjoint(path.split("/")) and not any(map(os.path.islink, steps)):
             return path  # the usual case, which needs no look at the folders above the root
@@ -59,6 +59,10 @@ class Tree:
         else:
             full = posixpath.join(os.path.realpath(posixpath.join(self._prefix, folder)), name)
         return full[len(self._prefix) :] if f"{full}/".startswith(self._prefix) else None
+
+    def resolve_all(self, paths: Iterable[Path]) -> list[str]:
+        """Those of the paths that are inside the root. A link gives both itself and its target."""
+        return sorted({each for path in paths for follow in (True, False) if (each := self.resolve(str(path), follow))})
 
     @contextmanager
     def folder(self, path: str, create: bool = False) -> Iterator[int]:
@@ -171,7 +175,7 @@ class Tree:
             os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
 
     def unlock(self, path: str) -> None:
-        """Give a folder's owner back the rights to it."""
+        """Restore the user's permission to read, write and enter a folder."""
         status = self.status(path)
         if status and stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
             folder, name = posixpath.split(path)

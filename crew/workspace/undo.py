@@ -1,4 +1,4 @@
-"""Taking back what a run did to its workspace."""
+"""Undoes a run's changes to its workspace."""
 
 import posixpath
 import stat
@@ -22,23 +22,23 @@ class Undone:
 
 
 def undo(state: State, versions: Versions) -> Undone:
-    """Files that are as they were before the run are in neither list, so a second undo changes nothing."""
+    """Restore the files that a run changed. Those already as they were are skipped, so a second undo is safe."""
     tree = Tree(Path(state.started.workspace))
     # The versions that the workspace holds once the run is undone.
     staying = {entry.version for path, entry in load_baseline(versions).items() if path not in state.files}
     staying |= {history.original for history in state.files.values()}
     undone = Undone()
 
-    def take_back(path: str, history: FileHistory) -> None:
+    def restore(path: str, history: FileHistory) -> None:
         status = tree.status(path)
         now = tree.version(path) if status and not stat.S_ISDIR(status.st_mode) else None
         if now == history.original or (history.original == history.latest and not history.shared):
             return
         # A file that is older than the run, or too large to keep, may be the user's only copy under a new name.
         older = status is not None and status.st_mtime < state.started.time - _CLOCK_SLACK
-        precious = now is not None and (now.startswith(UNKEPT) or (older and now not in staying))
+        only_copy = now is not None and (now.startswith(UNKEPT) or (older and now not in staying))
         original = versions.get(history.original) if history.original else None
-        if history.shared or now != history.latest or (not original and (history.original or precious)):
+        if history.shared or now != history.latest or (not original and (history.original or only_copy)):
             undone.left.append(path)
             return
         if original:
@@ -53,7 +53,7 @@ def undo(state: State, versions: Versions) -> Undone:
             if (history.original is None) == created:
                 tree.sweep(posixpath.dirname(path))
                 try:
-                    take_back(path, history)
+                    restore(path, history)
                 except OSError:
                     undone.left.append(path)
         for folder in sorted(versions.facts("made"), reverse=True) if created else ():

@@ -50,13 +50,15 @@ class Cluster:
 
     def add_worker(self, *options, mounts=(), wrapper=()):
         (folder := self.folder / f"worker-{len(self.workers)}").mkdir()
-        walls = ["--dev-bind", "/", "/", "--tmpfs", self.hidden, "--bind", folder, folder, *mounts]
-        walls += ["--unshare-pid", "--proc", "/proc", "--die-with-parent", "--chdir", folder]
+        isolation = ["--dev-bind", "/", "/", "--tmpfs", self.hidden, "--bind", folder, folder, *mounts]
+        isolation += ["--unshare-pid", "--proc", "/proc", "--die-with-parent", "--chdir", folder]
         words = ["worker", self.address, "--nthreads", "1", "--no-nanny", "--local-directory", folder, *options]
-        self.workers.append(Worker(self._spawn(folder, [*wrapper, *([BWRAP, *walls] if BWRAP else [])], words), folder))
+        self.workers.append(
+            Worker(self._spawn(folder, [*wrapper, *([BWRAP, *isolation] if BWRAP else [])], words), folder)
+        )
         return self.workers[-1]
 
-    def staff(self, count):
+    def scale_to(self, count):
         """Bring the number of live workers up to `count`."""
         while len(self.live()) < count:
             self.add_worker()

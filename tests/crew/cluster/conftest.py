@@ -14,7 +14,7 @@ def shared_cluster(tmp_path_factory):
 @pytest.fixture
 def cluster(shared_cluster):
     """Two workers, which see neither the workspace nor Crew's home."""
-    return shared_cluster.staff(2)
+    return shared_cluster.scale_to(2)
 
 
 @pytest.fixture

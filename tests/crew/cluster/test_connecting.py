@@ -75,13 +75,13 @@ def test_a_cluster_with_no_fit_worker_says_why(project, server, own_cluster):
     if BWRAP:
         faults.append("no sandbox works here")
         cluster.add_worker(mounts=["--ro-bind", "/bin/false", BWRAP])
-    cluster.staff(len(faults))
+    cluster.scale_to(len(faults))
     assert "no worker that can take tasks" in project.resume().reason and not server.requests
     notices = " ".join(alert.text for alert in project.state().alerts)
     assert all(fault in notices for fault in faults), notices
 
 
-def test_a_tls_cluster_takes_only_an_owner_with_its_certificate(project, own_cluster, tmp_path_factory):
+def test_a_tls_cluster_takes_only_a_run_with_its_certificate(project, own_cluster, tmp_path_factory):
     security, folder = Security.temporary(), tmp_path_factory.mktemp("tls")
     (pem := folder / "both.pem").write_text(security.tls_client_key + security.tls_ca_file)
     names = ["CA_FILE", *(f"{role}__CERT" for role in ("SCHEDULER", "WORKER", "CLIENT"))]
@@ -90,22 +90,22 @@ def test_a_tls_cluster_takes_only_an_owner_with_its_certificate(project, own_clu
     cluster.add_worker(mounts=["--ro-bind", pem, pem])
     project.solo([call("shell", command="echo safe > a.txt"), DONE])
     assert "TLS" in project.run(scheduler=cluster.address).reason
-    cluster.staff(1)
+    cluster.scale_to(1)
     with dask.config.set({f"distributed.comm.tls.{name}": str(pem) for name in ("ca-file", "client.cert")}):
         assert project.resume().status == "done"
     assert cluster.address.startswith("tls://") and (project.work / "a.txt").read_text() == "safe\n"
 
 
-def test_a_local_cluster_is_on_loopback_and_does_not_outlive_its_owner(project, server):
+def test_a_local_cluster_is_on_loopback_and_does_not_outlive_its_run(project, server):
     project.solo([call("shell", command="sleep 613"), call("shell", command="pwd"), DONE])
-    with project.spawn("run", "Go.", "--id", "r", "-w", "work", "--engine", "dask") as owner:
+    with project.spawn("run", "Go.", "--id", "r", "-w", "work", "--engine", "dask") as process:
         try:
             eventually(lambda: server.requests and any(t.started for t in project.state().threads.values()))
-            family = psutil.Process(owner.pid).children(recursive=True)
+            family = psutil.Process(process.pid).children(recursive=True)
             hosts = [c.laddr.ip for p in family for c in _listening(p)]
-            assert set(hosts) == {"127.0.0.1"} and not _listening(psutil.Process(owner.pid))
+            assert set(hosts) == {"127.0.0.1"} and not _listening(psutil.Process(process.pid))
         finally:
-            owner.kill()
+            process.kill()
     eventually(lambda: not any(map(_lives, family)))
     assert json.loads(project.crew("resume", "r", "--json").stdout)["status"] == "done"
     assert "crew-cluster-" in server.requests[-1].results[1]

@@ -20,7 +20,7 @@ def results(server, who="coder"):
     return server.seen(who)[-1].results
 
 
-def test_files_go_out_and_come_home_for_the_critic_diff_and_undo(project, server, cluster):
+def test_files_go_out_and_come_back_for_the_critic_diff_and_undo(project, server, cluster):
     (project.work / "old.txt").write_text("old\n")
     project.team("manager coder critic")
     second = task("b", inputs=["a.txt"], outputs=["out/b.txt"], check="grep -q 42 out/b.txt")
@@ -68,7 +68,7 @@ def test_a_conflict_is_reported_and_overwrites_nothing(project, server, cluster)
     assert (project.work / "notes").read_text() == "theirs" and (project.work / "other").exists()
 
 
-def test_tools_parts_and_approvals_stay_with_the_owner_and_keys_never_travel(project, server, cluster):
+def test_tools_parts_and_approvals_stay_with_the_run_and_keys_never_travel(project, server, cluster):
     key = "sk-0123456789abcdef"
     (project.work / ".env").write_text(f"MY_KEY={key}\n")
     (project.folder / ".env").write_text(f"MY_KEY={key}\n")
@@ -121,11 +121,11 @@ def test_cancelling_stops_the_command_while_the_run_goes_on(project, server, clu
     assert statuses(run.result()) == {"a": "cancelled", "b": "done"}
 
 
-def test_the_owners_death_stops_the_command_and_a_resumed_run_keeps_its_cluster(project, server, cluster):
+def test_the_runs_death_stops_the_command_and_a_resumed_run_keeps_its_cluster(project, server, cluster):
     project.solo([shell(SLEEP), shell("pwd"), DONE])
-    with project.spawn("run", "Go.", "--id", "r", "-w", "work", "--scheduler", cluster.address) as owner:
+    with project.spawn("run", "Go.", "--id", "r", "-w", "work", "--scheduler", cluster.address) as process:
         eventually(lambda: cluster.running(SLEEP))
-        owner.kill()
+        process.kill()
     eventually(lambda: not cluster.running(SLEEP))
     assert project.resume().status == "done"
     assert "interrupted" in results(server)[0] and str(cluster.folder) in results(server)[1]
@@ -163,7 +163,20 @@ def test_a_dead_workers_tasks_go_on_elsewhere_with_nothing_done_twice(project, s
     assert any("is lost" in alert.text for alert in project.state().alerts)
 
 
-def test_workers_cannot_see_the_owners_folders(project, server, cluster):
+def test_workers_cannot_see_the_runs_folders(project, server, cluster):
     project.solo([shell(f"ls {project.folder}"), DONE], sandbox={"kind": "none"})
     assert project.run(scheduler=cluster.address).status == "done"
     assert ("teams.yaml" in results(server)[0]) == (not BWRAP)
+
+
+def test_a_command_on_one_file_sends_only_that_file_unless_it_is_missing(project, server, cluster):
+    for name in ("notes.txt", "unrelated.txt"):
+        (project.work / name).write_text("old\n")
+    edit, gate = call("edit_file", path="notes.txt", old="old", new="new"), Gate()
+    project.solo([edit, write("made.txt", "x"), replace(call("read_file", path="unrelatd.txt"), gate=gate), DONE])
+    run = project.start(scheduler=cluster.address)
+    gate.wait_until_reached()
+    sent = list(cluster.folder.rglob("unrelated.txt"))
+    gate.open()
+    assert run.result().status == "done" and (project.work / "notes.txt").read_text() == "new\n"
+    assert not sent and "Did you mean 'unrelated.txt'" in results(server)[2]

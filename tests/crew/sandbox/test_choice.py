@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 from crew.protocols.errors import CrewError
-from crew.sandbox import Confinement, bubblewrap, choice, choose_sandbox, lockdown
+from crew.sandbox import Confinement, bubblewrap, choice, choose_sandbox, landlock_exec
 from crew.sandbox.seatbelt import profile_options
 from crew.sandbox.view import view_of
 
@@ -32,14 +32,14 @@ async def test_auto_steps_down_to_landlock_once(oldest_landlock, broken_bubblewr
 
 @linux
 def test_with_no_sandbox_the_causes_and_the_way_out_are_given(broken_bubblewrap, monkeypatch):
-    monkeypatch.setattr(lockdown, "kernel_abi", lambda: 2)
+    monkeypatch.setattr(landlock_exec, "kernel_abi", lambda: 2)
     with pytest.raises(CrewError, match=r"no user namespaces.*Linux 6\.2.*kind: none"):
         choose_sandbox("auto")
 
 
 @linux
 def test_an_older_kernel_is_not_accepted_silently(oldest_landlock, broken_bubblewrap, monkeypatch, caplog):
-    monkeypatch.setattr(lockdown, "kernel_abi", lambda: 3)
+    monkeypatch.setattr(landlock_exec, "kernel_abi", lambda: 3)
     choose_sandbox("auto")
     assert "signalling" in caplog.text
 

@@ -49,7 +49,7 @@ async def test_files_keep_their_modes_and_times_and_paths_read_as_the_workspace(
 
 
 async def test_what_is_large_is_shared_and_not_copied(bench, monkeypatch):
-    monkeypatch.setattr(scratch_copy, "_MOST_ENTRIES", 3)
+    monkeypatch.setattr(scratch_copy, "_MAX_ENTRIES", 3)
     monkeypatch.setattr(scratch_copy, "KEEP_LIMIT", 10_000)
     for path in ("a/index.js", "b/index.js", ".cache/entry"):
         bench.put(f"node_modules/{path}", "module\n")
@@ -70,11 +70,11 @@ async def test_a_hidden_file_stays_hidden(bench):
     assert "top-secret" not in await output_of(bench, f"cat .env {original}; true")
 
 
-@pytest.mark.parametrize("most_entries", [3, 1000])
-async def test_git_and_a_virtual_environment_work(bench, monkeypatch, most_entries):
+@pytest.mark.parametrize("max_entries", [3, 1000])
+async def test_git_and_a_virtual_environment_work(bench, monkeypatch, max_entries):
     if bench.rules.sandbox.startswith("container"):
         pytest.skip("a container has its own tools")
-    monkeypatch.setattr(scratch_copy, "_MOST_ENTRIES", most_entries)
+    monkeypatch.setattr(scratch_copy, "_MAX_ENTRIES", max_entries)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", bench.root / ".venv"], check=True)
     (next(bench.root.glob(".venv/lib/*/site-packages")) / "installed.py").write_text("print(42)")
     subprocess.run(["git", "init", "-qb", "harbour", bench.root], check=True)

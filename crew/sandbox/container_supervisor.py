@@ -1,7 +1,7 @@
-"""A script that runs a container and sees it removed: keeper.py SCRATCH NAME ENGINE ARGUMENT...
+"""Runs a container and makes sure that it is removed: container_supervisor.py SCRATCH NAME ENGINE ARGUMENT...
 
-A container outlives the client that started it, so someone has to outlive Crew and tell the engine.
-Standard input is a lifeline. It ends when Crew gives up on the command or dies.
+A container outlives the client that started it, so this script outlives Crew and tells the engine to remove it.
+Crew holds standard input open, so it closes when Crew gives up on the command or dies.
 """
 
 import os
@@ -19,7 +19,7 @@ def main(scratch: str, name: str, engine: str, *arguments: str) -> int:
     client = subprocess.Popen([engine, *arguments], stdin=subprocess.DEVNULL)
     over, abandoned = threading.Event(), threading.Event()
 
-    def watch_lifeline() -> None:
+    def watch_stdin() -> None:
         os.read(0, 1)
         abandoned.set()
         over.set()
@@ -28,7 +28,7 @@ def main(scratch: str, name: str, engine: str, *arguments: str) -> int:
         client.wait()
         over.set()
 
-    for watch in (watch_lifeline, watch_client):
+    for watch in (watch_stdin, watch_client):
         threading.Thread(target=watch, daemon=True).start()
     over.wait()
     if client.returncode != 0:  # still running, or it may have failed and left the container behind
@@ -40,7 +40,7 @@ def main(scratch: str, name: str, engine: str, *arguments: str) -> int:
 
 
 def remove(name: str, engine: str, client: subprocess.Popen[bytes]) -> None:
-    """A live client may be about to create the container, so only a removal after its end is the last."""
+    """Remove the container. A live client may still create it, so repeat until the client has exited."""
     deadline = time.monotonic() + SECONDS_TO_REMOVE
     line = [engine, "rm", "--force", "--volumes", name]
     with suppress(subprocess.TimeoutExpired):

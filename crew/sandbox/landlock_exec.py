@@ -1,4 +1,4 @@
-"""A script that confines itself and then becomes a program: lockdown.py ABI [STEP VALUE]... -- PROGRAM ARGUMENT...
+"""Confines its own process and then execs a program: landlock_exec.py ABI [STEP VALUE]... -- PROGRAM ARGUMENT...
 
 Any step that fails stops the program from running. This starts once for every command, so it calls the kernel directly.
 """
@@ -75,19 +75,13 @@ def grant(ruleset: int, path: str, rights: int) -> None:
         opened = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     except (FileNotFoundError, PermissionError):
         return
-    call(
-        "syscall",
-        ADD_RULE,
-        ruleset,
-        1,
-        struct.pack("=Qi", rights & (-1 if os.path.isdir(path) else FILE_RIGHTS), opened),
-        0,
-    )
+    rule = struct.pack("=Qi", rights & (-1 if os.path.isdir(path) else FILE_RIGHTS), opened)
+    call("syscall", ADD_RULE, ruleset, 1, rule, 0)
     os.close(opened)
 
 
 def drop_capabilities() -> None:
-    """Root keeps only its way past file modes, for a workspace that belongs to someone else."""
+    """Drop all but CAP_DAC_OVERRIDE, which root needs in a workspace that belongs to another user."""
     header = ctypes.create_string_buffer(struct.pack("Ii", CAPABILITY_VERSION, 0))
     held = ctypes.create_string_buffer(24)
     call("capget", header, held)

@@ -1,29 +1,22 @@
-"""One conversation's view of the workspace: the paths that a model names, checked and explained."""
+"""Checks the paths that a model names, reads files, and works out the changes that a file command asks for."""
 
 import os
 import posixpath
 import stat
 import unicodedata
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from crew.memory.versions import KEEP_LIMIT, Content
+from crew.memory.versions import KEEP_LIMIT, Content, Versions
 from crew.protocols.errors import CommandError
-from crew.protocols.events import FileChanged
-from crew.protocols.ports import Execution
 from crew.protocols.text import one_line
 from crew.roles.files.text import TooLarge
 from crew.workspace.ignores import walk
-from crew.workspace.protection import Globs
+from crew.workspace.protection import Globs, Protection
 from crew.workspace.tracker import Change
-from crew.workspace.tree import TEMPORARY, is_text, parents, unkept_version
-
-if TYPE_CHECKING:
-    from crew.workspace.shared import SharedWorkspace
+from crew.workspace.tree import TEMPORARY, Tree, is_text, parents, unkept_version
 
 READ_LIMIT = 200_000_000  # bytes
 
@@ -33,15 +26,15 @@ os.umask(_UMASK)
 _NEW_FILE = stat.S_IFREG | 0o666 & ~_UMASK
 
 
-@dataclass(slots=True)
-class View:
-    _shared: "SharedWorkspace"
-    _thread: str
-    _writable: Sequence[str] | None
+class CheckedFiles:
+    """One agent's access to files. A refusal is a `CommandError` that says what to do instead."""
+
+    def __init__(self, tree: Tree, protection: Protection, versions: Versions, writable: Sequence[str] | None) -> None:
+        self._tree, self._protection, self._versions, self._writable = tree, protection, versions, writable
 
     @property
     def root(self) -> Path:
-        return self._shared.tree.root
+        return self._tree.root
 
     def locate(self, path: str) -> str:
         return self._resolve(path) or "."
@@ -49,7 +42,7 @@ class View:
     def read(self, path: str, limit: int = READ_LIMIT) -> tuple[bytes, str]:
         path = self._resolve(path)
         try:
-            data, status = self._shared.tree.read(path, limit)
+            data, status = self._tree.read(path, limit)
         except OSError as error:
             raise self._explain(path, error) from error
         if data is None:
@@ -59,54 +52,14 @@ class View:
     def walk(self, path: str) -> Iterator[str]:
         path = self._resolve(path)
         try:
-            status = self._shared.tree.status(path)
+            status = self._tree.status(path)
         except OSError as error:
             raise self._explain(path, error) from error
         if status is None:
             raise self._missing(path)
         if stat.S_ISDIR(status.st_mode):
-            return walk(self._shared.tree, path, self._shared.protection.hides)
+            return walk(self._tree, path, self._protection.hides)
         return iter([path])
-
-    async def change(self, contents: Mapping[str, bytes | None]) -> None:
-        def prepare() -> list[Change]:
-            targets = {self._target(path, follow=data is not None): data for path, data in contents.items()}
-            return [self._replace(path, self._load(path), data) for path, data in targets.items()]
-
-        await self._shared.change(self._thread, prepare)
-
-    async def update(self, path: str, edit: Callable[[bytes, str | None], bytes]) -> None:
-        def prepare() -> list[Change]:
-            target = self._target(path, follow=True)
-            old = self._load(target)
-            if isinstance(old, str):
-                raise TooLarge(f"{target} is unreadable, or has more than {KEEP_LIMIT:,} bytes. Use a shell command.")
-            return [self._replace(target, old, edit(old.data, old.version) if old else edit(b"", None))]
-
-        await self._shared.change(self._thread, prepare)
-
-    async def move(self, path: str, to: str) -> None:
-        def prepare() -> list[Change]:
-            source = self._target(path, follow=False)
-            into_folder = to.endswith("/") or (self.root / self._resolve(to)).is_dir()
-            target = self._target(posixpath.join(to, posixpath.basename(source)) if into_folder else to, follow=False)
-            _, version, _ = self._replace(source, self._load(source), None)
-            if self._load(target):
-                raise CommandError(f"{target} exists already. Delete it first, or choose another name.")
-            return [(target, None, version), (source, version, None)]
-
-        await self._shared.change(self._thread, prepare)
-
-    async def settle(self, changes: Sequence[FileChanged]) -> None:
-        await self._shared.settle(self._thread, changes)
-
-    async def execute(self, command: str, timeout_seconds: float) -> Execution:
-        return await self._shared.execute(self._thread, command, timeout_seconds)
-
-    @asynccontextmanager
-    async def watching(self) -> AsyncIterator[None]:
-        async with self._shared.watching(self._thread):
-            yield
 
     def files_in(self, paths: Iterable[str]) -> Iterator[str]:
         """The files at or under those of the paths that exist."""
@@ -114,26 +67,46 @@ class View:
             with suppress(CommandError):
                 yield from self.walk(path)
 
-    def admit(self, path: str) -> None:
-        """Refuse a path from another machine unless a change may land exactly there."""
+    def check_writable(self, path: str) -> None:
+        """Check a path from a worker: it must be writable, and must not lead elsewhere through a link."""
         if self._target(path, follow=False) != path:
             raise CommandError(f"{path} leads to another place.")
 
-    def present(self, path: str) -> str | None:
-        """The version of a file that is about to be replaced, which is kept."""
+    def keep_current(self, path: str) -> str | None:
+        """Store a file's current contents before it is replaced, and return their version."""
         old = self._load(path)
-        return self._shared.versions.keep(old) if isinstance(old, Content) else old
+        return self._versions.keep(old) if isinstance(old, Content) else old
+
+    def _plan_change(self, contents: Mapping[str, bytes | None]) -> list[Change]:
+        targets = {self._target(path, follow=data is not None): data for path, data in contents.items()}
+        return [self._replace(path, self._load(path), data) for path, data in targets.items()]
+
+    def _plan_update(self, path: str, edit: Callable[[bytes, str | None], bytes]) -> list[Change]:
+        target = self._target(path, follow=True)
+        old = self._load(target)
+        if isinstance(old, str):
+            raise TooLarge(f"{target} is unreadable, or has more than {KEEP_LIMIT:,} bytes. Use a shell command.")
+        return [self._replace(target, old, edit(old.data, old.version) if old else edit(b"", None))]
+
+    def _plan_move(self, path: str, to: str) -> list[Change]:
+        source = self._target(path, follow=False)
+        into_folder = to.endswith("/") or (self.root / self._resolve(to)).is_dir()
+        target = self._target(posixpath.join(to, posixpath.basename(source)) if into_folder else to, follow=False)
+        _, version, _ = self._replace(source, self._load(source), None)
+        if self._load(target):
+            raise CommandError(f"{target} exists already. Delete it first, or choose another name.")
+        return [(target, None, version), (source, version, None)]
 
     def _resolve(self, path: str, follow: bool = True) -> str:
         if "\0" in path or len(path) > _MAX_PATH or not is_text(path):
             raise CommandError(f"{one_line(ascii(path))} is not a valid path.")
         try:
-            found = self._shared.tree.resolve(path, follow)
+            found = self._tree.resolve(path, follow)
         except OSError as error:  # a link changed while it was read
             raise self._explain(path, error) from error
         if found is None:
             raise CommandError(f"{path} is outside the workspace. Use a path relative to it.")
-        if self._shared.protection.hides(found) or not is_text(found):
+        if self._protection.hides(found) or not is_text(found):
             raise CommandError(f"{path} is hidden from agents.")
         return found
 
@@ -142,8 +115,8 @@ class View:
         target = self._resolve(path, follow)
         if not target or path.endswith("/") or (follow and (self.root / target).is_dir()):
             raise CommandError(f"'{path}' names a folder. Give the path of a file.")
-        named = self._shared.tree.resolve(path, follow=False) or target
-        if any(map(self._shared.protection.covers, (target, named))) or TEMPORARY in target.split("/"):
+        named = self._tree.resolve(path, follow=False) or target
+        if any(map(self._protection.covers, (target, named))) or TEMPORARY in target.split("/"):
             raise CommandError(f"{path} is protected and cannot be changed. Do the work in other files.")
         if self._writable is not None and not Globs(self.root, self._writable).match(target):
             raise CommandError(
@@ -154,19 +127,19 @@ class View:
     def _load(self, path: str) -> Content | str | None:
         try:
             for folder in parents(path):
-                if (status := self._shared.tree.status(folder)) and not stat.S_ISDIR(status.st_mode):
+                if (status := self._tree.status(folder)) and not stat.S_ISDIR(status.st_mode):
                     raise CommandError(f"{folder} is a file, so nothing can be in it. Choose another path.")
-            return self._shared.tree.load(path)
+            return self._tree.load(path)
         except OSError as error:
             raise self._explain(path, error) from error
 
     def _replace(self, path: str, old: Content | str | None, data: bytes | None) -> Change:
-        """Keep both versions of a change."""
+        """Store the old and the new contents, and return the change."""
         if old is None and data is None:
             raise self._missing(path)
         if data and len(data) > KEEP_LIMIT:
             raise TooLarge(f"{path} would have more than {KEEP_LIMIT:,} bytes. Split it, or use a shell command.")
-        keep = self._shared.versions.keep
+        keep = self._versions.keep
         mode = old.mode if isinstance(old, Content) and not old.is_link else _NEW_FILE
         return path, keep(old) if isinstance(old, Content) else old, None if data is None else keep(Content(data, mode))
 
@@ -179,11 +152,11 @@ class View:
         near = ""
         for name in path.replace("\\", "/").split("/"):
             names = {}
-            with suppress(OSError), self._shared.tree.folder(near) as descriptor, os.scandir(descriptor) as entries:
+            with suppress(OSError), self._tree.folder(near) as descriptor, os.scandir(descriptor) as entries:
                 names = {_loose(entry.name): entry.name for entry in entries if is_text(entry.name)}
             close = [_loose(name)] if _loose(name) in names else get_close_matches(_loose(name), names, 1, 0.8)
             near = posixpath.join(near, names[close[0]]) if close else ""
-            if not near or self._shared.protection.hides(near):
+            if not near or self._protection.hides(near):
                 return CommandError(f"There is no '{path}'. list_files shows what there is.")
         return CommandError(f"There is no '{path}'. Did you mean '{near}'?")
 
