@@ -7,6 +7,5 @@ import platformdirs
 
 
 def crew_home() -> Path:
-    return (
-        Path(os.environ.get("CREW_HOME") or platformdirs.user_data_dir("crew", appauthor=False)).expanduser().resolve()
-    )
+    home = os.environ.get("CREW_HOME") or platformdirs.user_data_dir("crew", appauthor=False)
+    return Path(home).expanduser().resolve()

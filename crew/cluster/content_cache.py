@@ -1,6 +1,5 @@
 """A worker's cache of file contents for one run. It does not outlive the process."""
 
-import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
@@ -24,10 +23,9 @@ class ContentCache:
 
     def put(self, version: str, data: bytes) -> None:
         if not self.has(version):
-            descriptor, name = tempfile.mkstemp(dir=self.folder)
-            with os.fdopen(descriptor, "wb") as file:
+            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as file:
                 file.write(data)
-            Path(name).replace(self._file(version))
+            Path(file.name).replace(self._file(version))
 
     def data(self, version: str) -> bytes:
         return self._file(version).read_bytes()

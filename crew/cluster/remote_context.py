@@ -107,10 +107,7 @@ class _ForwardedCommand:
     name: str
     recovery: Recovery
     needs_team = True
-
-    @property
-    def tool(self) -> Tool:
-        return Tool(self.name, "", {})
+    tool = Tool("", "", {})  # never offered: requests are made in the run's process
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         return args

@@ -79,8 +79,12 @@ class TaskServer:
         match request:
             case m.Record(event) if self._is_own(event):
                 await ctx.record(msgspec.structs.replace(event, time=ev.Event().time))  # not by the worker's clock
-            case m.Forward():
-                await self._forward()
+            case m.Forward():  # concluded here, since the result may hold a secret and must outlive the worker
+                try:
+                    result = await ctx.forward(call)
+                except CommandError as error:
+                    result = Result(str(error), ok=False)
+                await ctx.conclude(result)
             case m.AskPerson(kind, text):
                 if call.id:  # nobody is asked to approve a call with wrong arguments
                     ctx.run.toolbox.find(ctx.agent, "task", call.name).check(call.args)
@@ -130,15 +134,6 @@ class TaskServer:
 
     def _is_own(self, event: ev.Event) -> bool:
         return event.thread == self._thread.id and (not isinstance(event, ev.Checked) or event.task == self._task.id)
-
-    async def _forward(self) -> None:
-        """Run the call here and record its result, which may hold a secret and must outlive the worker."""
-        ctx, call = self._ctx, self._thread.pending[0]
-        try:
-            result = await ctx.forward(call)
-        except CommandError as error:
-            result = Result(str(error), ok=False)
-        await ctx.conclude(result)
 
     def _missing_outputs(self) -> Outcome | None:
         if not (missing := [path for path in self._task.outputs if not exists(self._ctx.workspace, path)]):

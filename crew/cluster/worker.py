@@ -7,7 +7,6 @@ from pathlib import Path
 
 import anyio
 import msgspec
-from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 from distributed import Worker
 from distributed.comm import Comm
@@ -36,12 +35,9 @@ def install(dask_worker: Worker) -> None:
             try:
                 if hello.executes:
                     await run_sync(choose_sandbox, hello.sandbox)
-                async with _scratch(dir=dask_worker.local_directory) as name, anyio.create_task_group() as group:
-                    folder = Path(name).resolve()
+                async with _scratch(dir=dask_worker.local_directory) as name:
                     await comm.write(msgspec.json.encode(m.WorkerStatus("")))
-                    await _TaskRunner(
-                        Connection(comm, m.ToWorker), hello, _private_files(dask_worker), folder, group
-                    ).serve()
+                    await _TaskRunner(comm, hello, _private_files(dask_worker), Path(name).resolve()).serve()
             except (CrewError, OSError) as error:
                 await comm.write(msgspec.json.encode(m.WorkerStatus(str(error))))
 
@@ -58,17 +54,16 @@ def _private_files(worker: Worker) -> list[Path]:
 class _TaskRunner:
     """Starts, interrupts and stops one run's tasks on this worker, as its messages ask."""
 
-    def __init__(
-        self, connection: Connection[m.ToWorker], hello: m.Hello, private: list[Path], folder: Path, group: TaskGroup
-    ) -> None:
-        self._connection, self._hello, self._folder, self._group = connection, hello, folder, group
+    def __init__(self, comm: Comm, hello: m.Hello, private: list[Path], folder: Path) -> None:
+        self._connection, self._hello, self._folder = Connection[m.ToWorker](comm, m.ToWorker), hello, folder
         self._cache, self._private = ContentCache(folder), private
         self._scopes: dict[int, anyio.CancelScope] = {}
         self._contexts: dict[int, RemoteContext] = {}
 
     async def serve(self) -> None:
-        await self._connection.serve(self._receive)
-        self._group.cancel_scope.cancel()
+        async with anyio.create_task_group() as self._group:
+            await self._connection.serve(self._receive)
+            self._group.cancel_scope.cancel()
 
     def _receive(self, number: int, message: m.ToWorker) -> None:
         match message:

@@ -1,27 +1,36 @@
 """The commands that a team file adds: Python functions, MCP tools and media. Each kind is imported only if used."""
 
 import importlib
-from collections.abc import AsyncIterator
+import os
+import shutil
+import sys
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from crew.roles.catalog import NAMEABLE
+from crew.protocols.errors import CrewError
+from crew.protocols.records import Agent
+from crew.roles.catalog import NAMEABLE, ROLES
 from crew.roles.command import Command
+from crew.roles.commands.web_client.pages import LIBRARIES
+from crew.roles.extras import missing_extra, require_at_start
 from crew.roles.user_commands import MEDIA
 from crew.teamfile.environment import Environment
-from crew.teamfile.setup import Setup
-from crew.tools.requirements import granted_servers, require_extras, require_x
+from crew.teamfile.schema import McpSpec
+from crew.teamfile.setup import X_KEYS, Setup, beside
 
 
 def preflight(setup: Setup, environment: Environment) -> list[str]:
     """Warnings about what the team's commands lack. Raises `CrewError` for what would make the run pointless."""
     granted, variables = setup.granted(), environment.variables
     _functions(setup)
-    granted_servers(setup, variables)
+    _granted_servers(setup, variables)
     if "post_tweet" in granted:
-        require_x(variables)
+        require_at_start("x", "oauthlib")
+        if missing := [name for name in X_KEYS if not variables.get(name, "").strip()]:
+            raise CrewError(f"post_tweet needs the keys of an X app that may write. Set {', '.join(missing)}.")
     if granted & {"generate_image", "transcribe_audio"}:
         from crew.tools.media_models import ImageModel, TranscriptionModel
 
@@ -48,7 +57,7 @@ async def open_tools(
             # Or a module that an agent wrote could be imported, and so run outside the sandbox.
             if not folder.resolve().is_relative_to(workspace):
                 stack.enter_context(importable(folder))
-        if specs := granted_servers(setup, environment.variables):
+        if specs := _granted_servers(setup, environment.variables):
             await run_sync(importlib.import_module, "mcp")  # too slow for the event loop
             from crew.tools.mcp_servers import serve
 
@@ -78,3 +87,41 @@ def _media(setup: Setup, environment: Environment, run_folder: Path) -> list[Com
 
         commands.append(post_command(environment, run_folder))
     return commands
+
+
+def _granted_servers(setup: Setup, variables: Mapping[str, str]) -> dict[str, McpSpec]:
+    """The servers that some agent can use, with variables expanded and programs found."""
+    granted = {name.partition("__")[0] for name in setup.granted()}
+    servers = {name: setup.server(name, variables) for name in setup.team.mcp if name in granted}
+    if servers:
+        require_at_start("mcp", "mcp_types")  # the module came with version 2
+    for name, spec in servers.items():
+        if not spec.url:
+            spec.command = _program(name, spec, setup.folder)
+    return servers
+
+
+def _program(name: str, spec: McpSpec, folder: Path) -> str:
+    """Find a server's program on the PATH, or else in Crew's own Python environment, which need not be activated."""
+    path = os.pathsep.join([spec.env.get("PATH", os.environ.get("PATH", "")), str(Path(sys.executable).parent)])
+    if found := shutil.which(str(beside(spec.command, folder)) if "/" in spec.command else spec.command, path=path):
+        return str(Path(found).absolute())
+    hint = "Put its arguments under `args`." if " " in spec.command else "Install it, or give its full path."
+    raise CrewError(f"The MCP server '{name}' cannot start: there is no program '{spec.command}' to run. {hint}")
+
+
+def require_extras(agents: Iterable[Agent], search_url: str = "") -> list[str]:
+    """A command that the team file names must work. One that only came with a role gives a warning."""
+    needs = {"browse": LIBRARIES, "web_search": () if search_url else ("ddgs",)}
+    warnings = []
+    for agent in agents:
+        faults = {
+            name: fault for name in needs if name in agent.commands and (fault := missing_extra("web", *needs[name]))
+        }
+        if not faults:
+            continue
+        message = f"'{agent.name}' cannot use {' or '.join(faults)}. {faults.popitem()[1]}"
+        if agent.role not in ROLES or agent.commands != ROLES[agent.role].commands:
+            raise CrewError(message)
+        warnings.append(message)
+    return warnings

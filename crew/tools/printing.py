@@ -14,9 +14,8 @@ class _RoutedStdout:
         self._stdout = stdout
 
     def __getattr__(self, name: str) -> Any:
-        stderr = (
-            sys.__stderr__ if isinstance(sys.stderr, _RoutedStdout) else sys.stderr
-        )  # after redirect_stderr(sys.stdout)
+        # stderr is routed too after redirect_stderr(sys.stdout).
+        stderr = sys.__stderr__ if isinstance(sys.stderr, _RoutedStdout) else sys.stderr
         return getattr(stderr if _diverted.get() else self._stdout, name)
 
 

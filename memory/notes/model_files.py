@@ -18,7 +18,6 @@ class ModelFiles:
         self.paths: tuple[str, str] | None = None
         self.problem = "the hub does not answer"
         self._name = name
-        self._last_progress = time.monotonic()
         self._download = threading.Thread(target=self._fetch, name="embedder download", daemon=True)
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         found = {file: path for file in (TOKENIZER, *MODELS) if (path := self._on_disk(file))}

@@ -40,7 +40,8 @@ def rank(found: Candidates) -> list[Hit]:
     hits = []
     for passage in _passages(found):
         for note in passage:
-            weights = {other: REACH + 1 - abs(other - note.id) for other in _within_reach(note, passage)}
+            near = range(max(note.id - REACH, passage[0].id), min(note.id + REACH, passage[-1].id) + 1)
+            weights = {other: REACH + 1 - abs(other - note.id) for other in near}
             mean = sum(own[other] * weight for other, weight in weights.items()) / sum(weights.values())
             score = own[note.id] if note.id in leaders else min(mean, own[leaders[-1]])
             if own[note.id] > 0:
@@ -73,10 +74,6 @@ def _passages(found: Candidates) -> Iterator[list[Note]]:
             passage = []
         passage.append(note)
     yield passage
-
-
-def _within_reach(note: Note, passage: list[Note]) -> range:
-    return range(max(note.id - REACH, passage[0].id), min(note.id + REACH, passage[-1].id) + 1)
 
 
 def _hit(note: Note, score: float) -> Hit:

@@ -8,15 +8,12 @@ from crew.protocols.records import ALL, HUMAN, Result
 from crew.protocols.text import plain_name
 from crew.roles.command import builtin
 
-_PERSON = (HUMAN, "user")
-
 
 def _address(ctx: TeamContext, to: str) -> str:
-    state = ctx.state
     try:
-        return find_address(to, state.agents, state.tasks)
+        return find_address(to, ctx.state.agents, ctx.state.tasks)
     except LookupError as error:
-        if plain_name(to) in _PERSON:
+        if plain_name(to) in (HUMAN, "user"):
             return HUMAN
         raise CommandError(f"{error} The user is '{HUMAN}'.") from None
 

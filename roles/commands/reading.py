@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -32,7 +33,6 @@ SEARCH_SECONDS = 10.0
 _INLINE_BYTES = 256_000  # less work than a hop to a thread is worth
 _MAX_COUNTED = 100_000
 _MAX_REPEATS = 100_000
-_EXCERPT = 200
 
 
 @builtin("read", group="reading", short_options=("start_line", "end_line"))
@@ -166,10 +166,8 @@ def _compile(pattern: str) -> "Pattern[str]":
 
     # Counted repeats are unrolled in memory, before any timeout applies.
     if math.prod(int(count) or 1 for count in re.findall(r"\{(\d{1,12})", pattern)) <= _MAX_REPEATS:
-        try:
+        with suppress(regex.error, RecursionError):
             return regex.compile(pattern, regex.MULTILINE)
-        except (regex.error, RecursionError):
-            pass
     return regex.compile(regex.escape(pattern))
 
 
@@ -185,8 +183,6 @@ def _matches(expression: "Pattern[str]", text: str, deadline: float) -> Iterator
             return
         end = text.find("\n", match.start()) % (len(text) + 1)  # not found is the end of the text
         line += text.count("\n", position, start)
-        left = start if end - start <= _EXCERPT else max(start, match.start() - _EXCERPT // 2)
-        right = min(end, left + _EXCERPT)
-        yield line, f"{'…' * (left > start)}{text[left:right]}{'…' * (right < end)}"
+        yield line, around(text[start:end], match.start() - start)
         position, line = end + 1, line + 1
     raise TimeoutError

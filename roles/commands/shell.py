@@ -20,7 +20,10 @@ async def shell(ctx: AgentContext, command: str, timeout_seconds: float = TIMEOU
         raise CommandError(f"The command has more than {MAX_COMMAND_BYTES:,} bytes. Write it to a file, and run that.")
     if timeout_seconds <= 0:
         raise CommandError("timeout_seconds must be more than 0.")
-    return await _execute(ctx, command, timeout_seconds)
+    execution = await ctx.workspace.execute(command, timeout_seconds)
+    code = execution.exit_code
+    ending = f"Timed out after {timeout_seconds:g} seconds, and was stopped." if code is None else f"Exit code {code}."
+    return Result(f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=code == 0, exit_code=code)
 
 
 @builtin("never", group="executing")
@@ -28,11 +31,4 @@ async def run_python(ctx: AgentContext, path: str) -> Result:
     """Run a Python file."""
     path = ctx.workspace.locate(path)
     ctx.workspace.walk(path)  # explains a missing file
-    return await _execute(ctx, shlex.join(["python3", f"./{path}"]), TIMEOUT_SECONDS)
-
-
-async def _execute(ctx: AgentContext, command: str, timeout_seconds: float) -> Result:
-    execution = await ctx.workspace.execute(command, timeout_seconds)
-    code = execution.exit_code
-    ending = f"Timed out after {timeout_seconds:g} seconds, and was stopped." if code is None else f"Exit code {code}."
-    return Result(f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=code == 0, exit_code=code)
+    return await shell.run(ctx, {"command": shlex.join(["python3", f"./{path}"])})

@@ -1,21 +1,17 @@
 """Markdown templates in the workspace, read afresh at each use."""
 
 from crew.protocols.errors import CommandError
-from crew.protocols.ports import AgentContext, Workspace
+from crew.protocols.ports import AgentContext
 from crew.roles.command import builtin
 from crew.roles.files.access import exists, read_text
 from crew.roles.verification.templates import folder_name, template_path
 
 
-def _names(workspace: Workspace) -> list[str]:
-    folder = workspace.root / workspace.locate("templates")
-    return sorted(path.stem for path in folder.glob("*.md"))
-
-
 @builtin("read")
 async def list_templates(ctx: AgentContext) -> str:
     """Name the templates that a task's Markdown outputs can be held to."""
-    return "\n".join(_names(ctx.workspace)) or "There are no templates."
+    folder = ctx.workspace.root / ctx.workspace.locate("templates")
+    return "\n".join(sorted(path.stem for path in folder.glob("*.md"))) or "There are no templates."
 
 
 @builtin("read")

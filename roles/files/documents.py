@@ -69,9 +69,11 @@ async def document_text(kind: str, data: bytes) -> str:
 
 def convert(kind: str, data: bytes) -> str:
     """Call this only in an isolated process."""
-    if data.startswith(_ZIP):
-        _check_archive(data)
-    elif data.startswith(_OLE) and "EncryptedPackage".encode("utf-16-le") in data:
+    from zipfile import ZipFile
+
+    if data.startswith(_ZIP) and sum(each.file_size for each in ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED:
+        raise CommandError(f"The document unpacks to more than {MAX_UNPACKED:,} bytes. Split it.")
+    if data.startswith(_OLE) and "EncryptedPackage".encode("utf-16-le") in data:
         raise CommandError("The document needs a password. Save a copy without one.")
     text = _CONVERTERS[kind](data)
     if len(text) > MAX_CHARACTERS:
@@ -84,13 +86,6 @@ def decode_page(data: bytes, content_type: str = "") -> str:
     from w3lib.encoding import html_to_unicode
 
     return html_to_unicode(content_type, data)[1]
-
-
-def _check_archive(data: bytes) -> None:
-    from zipfile import ZipFile
-
-    if sum(member.file_size for member in ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED:
-        raise CommandError(f"The document unpacks to more than {MAX_UNPACKED:,} bytes. Split it.")
 
 
 def _pdf(data: bytes) -> str:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crew.protocols.errors import CommandError
@@ -47,8 +48,8 @@ class TextFile:
         usual = max(("\r\n", "\n", "\r"), key=ends.count)
         old, new = self.text.split("\n")[:-1], text.split("\n")
         last = new.pop()
-        head = _shared(old, new)
-        tail = _shared(old[head:][::-1], new[head:][::-1])
+        head = shared_start(old, new)
+        tail = shared_start(old[head:][::-1], new[head:][::-1])
         changed = len(new) - head - tail
         new[head : head + changed] = [line.removesuffix("\r") for line in new[head : head + changed]]
         if len(new) != len(old):  # the end of the last changed line lies outside the change
@@ -57,8 +58,8 @@ class TextFile:
         return "".join(line + end for line, end in zip(new, ends, strict=True)) + last
 
 
-def _shared(old: list[str], new: list[str]) -> int:
-    """How many lines both start with."""
+def shared_start(old: Sequence[str], new: Sequence[str]) -> int:
+    """How many lines, or characters, both start with."""
     return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 

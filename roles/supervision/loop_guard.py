@@ -71,7 +71,8 @@ class LoopGuard:
         refused = step.tool == "plan" and failed and not any(isinstance(event, Planned) for event in events)
         now = Fingerprint.of(without_task_ids(step) if refused else step, failed)
         talk = step.tool in TALK and not failed
-        stale = any(map(now.repeats, self._recent)) or (talk and self._says_nothing_new(step, now))
+        repeated = any(old.call == now.call and old.answer == now.answer for old in self._recent)
+        stale = repeated or (talk and self._says_nothing_new(step, now))
         findings = [self._replanning(events)]
         if not stale:
             self._repeats = _Repeats()

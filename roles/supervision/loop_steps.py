@@ -77,9 +77,6 @@ class Fingerprint(NamedTuple):
         hashes = digest(f"{step.tool} {call}"), digest(head + middle + tail)
         return cls(step.tool, *hashes, wording, " ".join(gist), kind)
 
-    def repeats(self, old: "Fingerprint") -> bool:
-        return self.call == old.call and self.answer == old.answer
-
 
 def _classify(step: Step, failed: bool, opening: str, ending: str) -> ResultKind:
     if failed or step.exit_code or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):

@@ -46,6 +46,7 @@ def digest(state: State, transcripts: Transcripts, cards: dict[str, str], now: f
     """The reflector's view of the team, in sections of bounded size. `cards` holds the contexts in use, by name."""
     spent, budget = state.accounts.total, state.budget
     tasks = sorted(state.tasks.values(), key=lambda task: (task.status != "running", not task.open))
+    alerts = [alert for alert in state.alerts if alert.kind != "notice"]
     threads = _threads_to_show(state, transcripts)
     return {
         "Goal": clip(state.started.goal, 2000),
@@ -56,9 +57,7 @@ def digest(state: State, transcripts: Transcripts, cards: dict[str, str], now: f
         "Progress": f"Tasks: {tally(state)}. Spent: ${spent.usd:.2f} of ${budget.usd:g}, {spent.tokens:,} of "
         f"{budget.tokens:,} tokens, {state.seconds(now) / 60:.0f} of {budget.minutes:g} minutes.",
         "Plan": "\n".join(map(_task_line, tasks[:_TASKS_SHOWN])),
-        "Earlier alerts": "\n".join(
-            _alert_line(state, a) for a in [a for a in state.alerts if a.kind != "notice"][-5:]
-        ),
+        "Earlier alerts": "\n".join(_alert_line(state, alert) for alert in alerts[-5:]),
         **{
             f"Latest steps of {thread.task_id} ({thread.steps} in all)": _latest_steps(
                 transcripts, thread, min(12, _STEPS_SHOWN // len(threads))
@@ -101,7 +100,9 @@ def _step_line(step: Step) -> str:
 def consequences(state: State, reflection: Thread, status: str, task: str, advice: str) -> list[ev.Event]:
     """Advice goes to its task. It goes to the manager too when the task has had it before, or the plan is at fault."""
     kind, manager = _ALERT_KINDS[status], state.agent_in("manager")
-    again = any(a.task == task and a.kind == kind and _is_reflection(state, a) for a in state.alerts)
+    again = any(
+        a.task == task and a.kind == kind and state.threads[a.thread].kind == "reflection" for a in state.alerts
+    )
     events: list[ev.Event] = [ev.Alert(kind, task, advice, thread=reflection.id)]
     running = bool(task) and state.tasks[task].status == "running"
     if running and (status != "replan" or not manager):
@@ -112,7 +113,3 @@ def consequences(state: State, reflection: Thread, status: str, task: str, advic
         text = f"Task {task} is still {status} after advice. Consider cancelling or replacing it. {advice}"
         events.append(ev.Message(reflection.agent, manager.name, text, thread=reflection.id))
     return events
-
-
-def _is_reflection(state: State, alert: ev.Alert) -> bool:
-    return state.threads[alert.thread].kind == "reflection"

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from difflib import SequenceMatcher, get_close_matches
+
+from crew.roles.files.text import shared_start
 
 MAX_CHANGED = 8  # lines
 MAX_NEAREST = 20
@@ -18,12 +19,12 @@ def changed_lines(before: str, after: str) -> str:
     if not after:
         return "The file is empty now."
     old, new = before.removesuffix("\n").split("\n"), after.removesuffix("\n").split("\n")
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
     first, end = max(head - 1, 0), min(len(new) - tail + 1, len(new))
     lines = new[first:end]
     if head < min(len(old), len(new)) and len(new[head]) > WIDTH:
-        lines[head - first] = around(new[head], _shared(old[head], new[head]))
+        lines[head - first] = around(new[head], shared_start(old[head], new[head]))
     return f"{_heading(first, end).capitalize()} now:\n{_brief(lines, MAX_CHANGED)}"
 
 
@@ -72,10 +73,6 @@ def _squeezed(lines: list[str]) -> list[str]:
 
 def _words(lines: list[str]) -> list[str]:
     return re.findall(r"\w+|\S", "\n".join(lines))[:300]
-
-
-def _shared(old: Sequence[str], new: Sequence[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
 def _heading(first: int, end: int) -> str:

@@ -14,7 +14,7 @@ from crew.protocols.errors import CommandError, CrewError
 from crew.protocols.records import WebAccess
 from crew.roles.catalog import BUILTINS, make_agent
 from crew.roles.commands.web_client import cloning, fetching
-from crew.tools.requirements import require_extras
+from crew.tools import require_extras
 from tests.support.site import Site
 from tests.support.workspace import Bench
 
