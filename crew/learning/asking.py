@@ -24,8 +24,8 @@ def writer(setup: Setup, name: str, model: str, instruction: str) -> Setup:
     return setup.model_copy(update={"team": team})
 
 
-def ask(bench: RunGroup, run: str, team: Setup, material: str) -> str:
+def ask(group: RunGroup, run: str, team: Setup, material: str) -> str:
     """Run a `writer` team on the material. Returns its text, or an empty one if it fails. Raises `Halt`."""
-    state = anyio.run(bench.run, run, team, material, lambda workspace: None)
+    state = anyio.run(group.run, run, team, material, lambda workspace: None)
     text = state.summary.strip() if state.status == "done" else ""
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text

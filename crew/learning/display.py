@@ -12,22 +12,24 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from crew.launch.readiness import Say
 from crew.learning.evaluation import Variant
 from crew.learning.improving import SearchResult
-from crew.learning.scores import CaseResult, Score
+from crew.learning.scores import Score
 from crew.learning.trials import Trial
 from crew.protocols.text import one_line
+
+_MARKS = {"passed": "✓", "failed": "✗", "unfinished": "·"}
 
 
 @contextmanager
 def progress(trials: Sequence[Trial], say: Say) -> Iterator[Callable[[Trial], None]]:
     """A line for each trial that ends, and on a terminal a bar below them."""
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-    purses = {trial.bench.purse for trial in trials}
+    budgets = {trial.group.spending for trial in trials}
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("", total=len(trials))
 
         def update() -> int:
             judged, passed = sum(bool(trial.verdict) for trial in trials), sum(trial.passed for trial in trials)
-            usd = sum(run.total.usd for purse in purses for run in purse.accounts.values())
+            usd = sum(run.total.usd for spending in budgets for run in spending.accounts.values())
             bar.update(task, completed=judged, description=f"{passed} passed, ${usd:.4f}")
             return judged
 
@@ -36,23 +38,23 @@ def progress(trials: Sequence[Trial], say: Say) -> Iterator[Callable[[Trial], No
 
 
 def trial_line(trial: Trial) -> str:
-    who = f"{trial.setup.name} on {trial.bench.model}"
+    who = f"{trial.setup.name} on {trial.group.model}"
     if not trial.verdict:
         return f"… {trial.name} ({who}) is unfinished"
     said = "" if trial.passed else f": {one_line(' '.join(trial.verdict.output.splitlines()[-2:]))}"
     return f"{'✓' if trial.passed else '✗'} {trial.name} ({who}){said}"
 
 
-def comparison(contenders: Sequence[Variant], scores: Sequence[Score]) -> str:
+def comparison(variants: Sequence[Variant], scores: Sequence[Score]) -> str:
     """A table of results, with a column for each team and model."""
-    rows = [["", *(c.bench.setup.name for c in contenders)], ["", *(one_line(c.bench.model, 48) for c in contenders)]]
+    rows = [["", *(c.group.setup.name for c in variants)], ["", *(one_line(c.group.model, 48) for c in variants)]]
     for name in dict.fromkeys(result.case for result in scores[0].cases):
-        rows.append([name, *(_marks([r for r in score.cases if r.case == name]) for score in scores)])
+        rows.append([name, *("".join(_MARKS[r.outcome] for r in score.cases if r.case == name) for score in scores)])
     rows += [[""] * len(rows[0]), ["passed (95% interval)", *map(str, scores)]]
     if any(score.unfinished for score in scores):
         rows.append(["unfinished, not counted", *(str(score.unfinished) for score in scores)])
     rows += [
-        ["cost", *(f"${s.usd:.4f} of ${c.bench.purse.budget.usd:g}" for c, s in zip(contenders, scores, strict=True))],
+        ["cost", *(f"${s.usd:.4f} of ${c.group.spending.budget.usd:g}" for c, s in zip(variants, scores, strict=True))],
         ["tokens", *(f"{score.tokens:,}" for score in scores)],
         ["calls", *(f"{score.calls:,}" for score in scores)],
         ["time, all cases added", *(f"{score.seconds:,.1f} s" for score in scores)],
@@ -62,10 +64,10 @@ def comparison(contenders: Sequence[Variant], scores: Sequence[Score]) -> str:
 
 
 def log_hint(trial: Trial) -> str:
-    return f"To see a run: CREW_HOME={shlex.quote(str(trial.bench.home))} crew log {trial.name}"
+    return f"To see a run: CREW_HOME={shlex.quote(str(trial.group.home))} crew log {trial.name}"
 
 
-def finding_text(result: SearchResult) -> str:
+def result_text(result: SearchResult) -> str:
     before = f"Held-back cases, present prompt: {result.before}"
     if result.after is None:
         if result.rewrites:
@@ -77,7 +79,3 @@ def finding_text(result: SearchResult) -> str:
     if result.wins and result.after.interval[0] <= result.before.interval[1]:
         verdict += " The intervals overlap, so it may be luck: more cases would tell."
     return "\n".join([*diff, "", before, f"Held-back cases, new prompt:     {result.after}", verdict])
-
-
-def _marks(results: Sequence[CaseResult]) -> str:
-    return "".join({"passed": "✓", "failed": "✗", "unfinished": "·"}[result.outcome] for result in results)

@@ -1,7 +1,7 @@
 """Teams or models tried on the same cases, side by side."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,12 +19,12 @@ from crew.teamfile.setup import Setup
 class Variant:
     """One team on one model, with its trials."""
 
-    bench: RunGroup
+    group: RunGroup
     trials: list[Trial]
 
 
 @contextmanager
-def contenders(
+def open_variants(
     setups: Sequence[Setup], file: Path, cases: Sequence[Case], repeat: int, fresh: bool, say: Say
 ) -> Iterator[list[Variant]]:
     """A variant for each setup, with its earlier results and an equal share of the first setup's budget."""
@@ -32,13 +32,13 @@ def contenders(
     share = replace(total, usd=total.usd / len(setups), tokens=total.tokens // len(setups))
     for setup in setups:
         choose_sandbox(setup.team.sandbox.choice)
-    benches = [RunGroup(setup, share, say, file) for setup in setups]
-    key = fingerprint([bench.identity() for bench in benches], [case.model_dump() for case in cases])
+    groups = [RunGroup(setup, share, say, file) for setup in setups]
+    key = fingerprint([group.identity() for group in groups], [case.model_dump() for case in cases])
     with ExitStack() as stack:
         variants = []
-        for number, bench in enumerate(benches, 1):
+        for number, group in enumerate(groups, 1):
             name = f"eval-{key}-{number}"
-            stack.enter_context(closing(bench.open(name, Path("crew-work", name), fresh)))
-            trials = [Trial(bench, f"{case.name}.{n + 1}", bench.setup, case) for n in range(repeat) for case in cases]
-            variants.append(Variant(bench, trials))
+            stack.enter_context(group.open(name, Path("crew-work", name), fresh))
+            trials = [Trial(group, f"{case.name}.{n + 1}", group.setup, case) for n in range(repeat) for case in cases]
+            variants.append(Variant(group, trials))
         yield variants

@@ -31,7 +31,9 @@ def teach(folder: RunFolder, to: str, text: str) -> Lesson:
 def rate(folder: RunFolder, good: bool, task: str | None = None, note: str | None = None) -> Lesson | None:
     """Rate a task, or the whole run. A note becomes a lesson for the task's agent, or for the team."""
     state = folder.state(only=_TEAM_EVENTS)
-    id = _task_id(state, task) if task else ""
+    id = next((id for id in state.tasks if task and plain_name(id) == plain_name(task)), "")
+    if task and not id:
+        raise CrewError(f"Run '{state.started.run}' has no task '{one_line(task)}'. {suggest(task, state.tasks)}")
     lesson = None
     if note and note.strip():
         agent = state.tasks[id].task.agent if id else ALL
@@ -52,9 +54,3 @@ def find_agent(setup: Setup, given: str) -> str:
     if (name := plain_name(given)) not in setup.team.agents:
         raise CrewError(f"The team '{setup.name}' has no agent '{one_line(given)}'. {suggest(name, setup.team.agents)}")
     return name
-
-
-def _task_id(state: State, given: str) -> str:
-    if found := next((id for id in state.tasks if plain_name(id) == plain_name(given)), None):
-        return found
-    raise CrewError(f"Run '{state.started.run}' has no task '{one_line(given)}'. {suggest(given, state.tasks)}")

@@ -50,17 +50,11 @@ def prompt_of(setup: Setup, agent: str) -> str:
     return spec.prompt.strip() or ROLES[spec.role].prompt
 
 
-def with_prompt(setup: Setup, agent: str, prompt: str) -> Setup:
-    changed = setup.model_copy(deep=True)
-    changed.team.agents[agent].prompt = prompt
-    return changed
-
-
 @dataclass
 class Search:
     """One search, and GEPA's adapter. It is seeded and its runs are kept, so repeating it costs nothing."""
 
-    bench: RunGroup
+    group: RunGroup
     agent: str
     cases: Sequence[Case]
     repeat: int
@@ -72,7 +66,7 @@ class Search:
     def find(self, rounds: int, ended: Callable[[Trial], None]) -> SearchResult:
         """Every second case is held back. Raises `Halt` if a run stops short."""
         self._ended = ended
-        old, seen, held_back = prompt_of(self.bench.setup, self.agent), list(self.cases[::2]), self.cases[1::2]
+        old, seen, held_back = prompt_of(self.group.setup, self.agent), list(self.cases[::2]), self.cases[1::2]
         self.say(f"Scoring the present prompt on the {len(held_back)} case(s) held back.")
         before = score(self._try(old, held_back))
         new = self._search(old, seen, rounds) if before.passed < before.total else old
@@ -102,11 +96,12 @@ class Search:
         return str(result.best_candidate[self.agent])
 
     def _try(self, prompt: str, cases: Sequence[Case]) -> list[Trial]:
-        setup, tag = self.bench.setup, fingerprint(prompt)
+        setup, tag = self.group.setup, fingerprint(prompt)
         if prompt != prompt_of(setup, self.agent):
-            setup = with_prompt(setup, self.agent, prompt)
+            setup = setup.model_copy(deep=True)
+            setup.team.agents[self.agent].prompt = prompt
         named = {f"{case.name}.{n + 1}.{tag}": case for case in cases for n in range(self.repeat)}
-        trials = [Trial(self.bench, name, setup, case) for name, case in named.items()]
+        trials = [Trial(self.group, name, setup, case) for name, case in named.items()]
         run_trials(trials, self.parallel, self._ended)
         if reasons := [trial.stopped for trial in trials if trial.stopped]:
             self._halt = Halt(reasons[0])
@@ -127,15 +122,15 @@ class Search:
     def propose_new_texts(self, candidate: Candidate, evidence: Mapping[str, list[Any]], _: list[str]) -> Candidate:
         self._rewrites += 1
         self.say(f"Rewrite {self._rewrites}.")
-        setup, prompt = self.bench.setup, candidate[self.agent]
+        setup, prompt = self.group.setup, candidate[self.agent]
         model = setup.team.agents[self.agent].model
         summaries = [*(item["summary"] for item in evidence[self.agent]), *self._user_feedback()]
-        room = self.bench.endpoints[model].context_tokens // len(summaries)  # in characters: a quarter of the window
+        room = self.group.endpoints[model].context_tokens // len(summaries)  # in characters: a quarter of the window
         material = "\n\n".join([f"The prompt of '{self.agent}':\n{prompt}", *(clip(text, room) for text in summaries)])
         name = f"rewrite.{self._rewrites}.{fingerprint(prompt)}"
         rewriter = writer(setup, "rewriter", model, _INSTRUCTION)
         try:
-            return {self.agent: ask(self.bench, name, rewriter, material) or prompt}
+            return {self.agent: ask(self.group, name, rewriter, material) or prompt}
         except Halt as halt:  # GEPA would swallow it as one bad proposal
             self._halt = halt
             return candidate
@@ -159,12 +154,12 @@ class Search:
         yield f"The final check, `{one_line(trial.case.check, 400)}`, printed:\n{clip(trial.verdict.output, 1500)}"
 
     def _user_feedback(self) -> Iterator[str]:
-        if taught := self.bench.lessons.brief("", self.agent):
+        if taught := self.group.lessons.brief("", self.agent):
             yield f"What the user has asked of this agent:\n{taught}"
         ours = [
             work
             for work in rated_work()
-            if work.thread.agent == self.agent and lessons_of(work.setup) == self.bench.lessons
+            if work.thread.agent == self.agent and lessons_of(work.setup) == self.group.lessons
         ]
         for work in ours[-_BATCH:]:
             goal, _, task = (one_line(text, 400) for text in work.job)
@@ -187,12 +182,12 @@ def searching(
     if len(cases) < 2:
         raise CrewError("Improving takes at least two cases, since half are held back. Ten or more tell far more.")
     choose_sandbox(setup.team.sandbox.choice)
-    bench = RunGroup(setup, setup.budget(), say, file)
-    if bench.endpoints[setup.team.agents[agent].model].tiny:
+    group = RunGroup(setup, setup.budget(), say, file)
+    if group.endpoints[setup.team.agents[agent].model].tiny:
         say("A model this small is never shown an agent's prompt, so any change in its score is chance.")
-    name = f"improve-{fingerprint(bench.identity(), agent, [case.model_dump() for case in cases])}"
-    with closing(bench.open(name, Path("crew-work", name), fresh)):
-        yield Search(bench, agent, cases, repeat, parallel, say)
+    name = f"improve-{fingerprint(group.identity(), agent, [case.model_dump() for case in cases])}"
+    with group.open(name, Path("crew-work", name), fresh):
+        yield Search(group, agent, cases, repeat, parallel, say)
 
 
 def _steps(transcript: Transcript) -> str:

@@ -5,7 +5,6 @@ import secrets
 import shlex
 import subprocess
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import typer
@@ -31,23 +30,25 @@ def propose(setup: Setup, goal: str, say: Say) -> tuple[Setup, str]:
         raise CrewError(f"A goal takes up to {MAX_GOAL:,} characters. Put the rest in a file in the workspace.")
     lead = min(setup.team.agents.values(), key=lambda agent: agent.role != "manager")
     team, budget = writer(setup, "refiner", lead.model, _INSTRUCTION), setup.budget()
-    bench = RunGroup(team, budget, say)
-    with tempfile.TemporaryDirectory() as scratch, closing(bench.open(f"refine-{secrets.token_hex(5)}", Path(scratch))):
+    group = RunGroup(team, budget, say)
+    with tempfile.TemporaryDirectory() as scratch, group.open(f"refine-{secrets.token_hex(5)}", Path(scratch)):
         try:
-            criteria = ask(bench, "refine", team, goal)
+            criteria = ask(group, "refine", team, goal)
         except Halt as halt:
             raise CrewError(f"The goal could not be refined, and the run has not started. {halt}") from None
     if criteria.strip('"- ') in _INSTRUCTION:  # nothing, or a weak model's echo
         raise CrewError("The model gave no success criteria. Try again, or run without --refine.")
     usd = None
     # With a model that has no price, the default dollars only warn, but dollars that are set refuse the run.
-    if bench.purse.usd and all(endpoint.pricing for endpoint in endpoints_of(setup, bench.environment, say).values()):
-        usd = max(budget.usd - bench.purse.usd, 0)
-    left = setup.override(usd=usd, tokens=max(budget.tokens - bench.purse.tokens, 1))
+    if group.spending.usd and all(
+        endpoint.pricing for endpoint in endpoints_of(setup, group.environment, say).values()
+    ):
+        usd = max(budget.usd - group.spending.usd, 0)
+    left = setup.override(usd=usd, tokens=max(budget.tokens - group.spending.tokens, 1))
     return left, f"{goal}\n\nSuccess criteria:\n{criteria}"
 
 
-def settle(given: str, proposed: str, say: Say) -> str:
+def confirm_goal(given: str, proposed: str, say: Say) -> str:
     """Ask the person at the terminal until they have chosen a goal."""
     while True:
         say(f"\n{proposed}\n")

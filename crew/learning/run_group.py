@@ -4,15 +4,13 @@ import hashlib
 import json
 import secrets
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Self
 
 from crew.launch.launcher import first_events, fixed_tasks
-from crew.launch.ownership import hold
+from crew.launch.locks import hold
 from crew.launch.readiness import Say, endpoints_of, price_warnings
 from crew.learning.shared_budget import SharedBudget, SharedLedger
 from crew.memory.home import crew_home
@@ -29,7 +27,6 @@ from crew.teamfile.environment import Environment
 from crew.teamfile.schema import LOCAL
 from crew.teamfile.setup import Setup
 from crew.tools import preflight
-from crew.workspace.shared import Rules
 
 _UNATTENDED_ANSWERS = {
     "question": "Nobody is there to answer. Decide for yourself, and go on.",
@@ -41,14 +38,14 @@ class RunGroup:
     """A set of runs that share a budget and rate limits. Its folder is a Crew home, so `crew log` can read it."""
 
     def __init__(self, setup: Setup, budget: Budget, say: Say, secret_file: Path | None = None) -> None:
-        self.setup, self.purse, self.lessons = setup, SharedBudget(budget), lessons_of(setup)
-        self.environment = _EnvironmentWithHiddenFile(setup, secret_file)
+        self.setup, self.spending, self.lessons = setup, SharedBudget(budget), lessons_of(setup)
+        # A cases file may be installed among the packages that commands can read.
+        self.environment = Environment(setup, also_hidden=secret_file)
         self.endpoints = endpoints_of(setup, self.environment, say)
         for warning in price_warnings(self.endpoints, setup.team.budget.usd is not None):
             say(warning)
         for warning in preflight(setup, self.environment):
             say(warning)
-        self._locks = ExitStack()
 
     @property
     def model(self) -> str:
@@ -63,38 +60,38 @@ class RunGroup:
         """Everything that affects the results, except the budget totals, which may be raised between tries."""
         return [
             self.setup.model_dump(mode="json", exclude={"team": {"budget": {"usd", "tokens", "minutes"}}}),
-            self.purse.budget.minutes,
+            self.spending.budget.minutes,
             [agent.prompt for agent in self.setup.agents()],
             {entry: [endpoint.spec.name, endpoint.spec.base_url] for entry, endpoint in self.endpoints.items()},
             [(lesson.agent, lesson.text) for lesson in self.lessons.newest_first()],
             [Path(file).read_bytes().hex() for file in self.setup.team.tools],
         ]
 
-    def open(self, name: str, workspaces: Path, fresh: bool = False) -> Self:
+    @contextmanager
+    def open(self, name: str, workspaces: Path, fresh: bool = False) -> Iterator[None]:
         """Lock the group's folder and load its earlier spending. With `fresh`, earlier runs are moved aside."""
         self.home, self._workspaces = crew_home() / "benches" / name, workspaces
-        if not hold(self.home / "owner.lock", self._locks):
-            raise CrewError("The same command is running in another process. Wait for it, or stop it.")
-        if fresh and (self.home / "runs").exists():
-            (self.home / "runs").rename(self.home / f"earlier-{secrets.token_hex(4)}")
-        for journal in list(self.home.glob("runs/*/journal.db")):
-            if (folder := RunFolder(journal.parent)).last_seq():
-                self.purse.accounts[folder.id] = folder.state(only=SPENDING_EVENTS).accounts
-        return self
-
-    def close(self) -> None:
-        self._locks.close()
+        with ExitStack() as locks:
+            if not hold(self.home / "owner.lock", locks):
+                raise CrewError("The same command is running in another process. Wait for it, or stop it.")
+            if fresh and (self.home / "runs").exists():
+                (self.home / "runs").rename(self.home / f"earlier-{secrets.token_hex(4)}")
+            for journal in list(self.home.glob("runs/*/journal.db")):
+                if (folder := RunFolder(journal.parent)).last_seq():
+                    self.spending.accounts[folder.id] = folder.state(only=SPENDING_EVENTS).accounts
+            yield
 
     def folder(self, name: str) -> RunFolder:
         return RunFolder(self.home / "runs" / name)
 
     async def run(self, name: str, setup: Setup, goal: str, populate: Callable[[Path], None]) -> State:
         """Start or resume a run, and return its final state. Raises `Halt` if it stops without a result."""
-        folder, budget = self.folder(name), self._budget(setup)
+        folder, total = self.folder(name), self.spending.budget
+        budget = Budget(total.usd, total.tokens, total.minutes, setup.team.budget.steps_per_task)
         state = folder.state() if folder.last_seq() else None
         if state and not Path(state.started.workspace).is_dir():  # start again; what it spent still counts
             lost = folder.path.rename(f"{folder.path}.lost-{secrets.token_hex(2)}")
-            self.purse.accounts[lost.name], state = self.purse.accounts.pop(name), None
+            self.spending.accounts[lost.name], state = self.spending.accounts.pop(name), None
         if state and _has_result(state):
             return state
         # A path in place of a store's name gives the run a memory of its own.
@@ -115,9 +112,9 @@ class RunGroup:
     def _assemble(self, folder: RunFolder, setup: Setup, root: Path) -> Run:
         """Build a run that shares the group's budget, rate limits and lessons, and never waits for a person."""
         run = Run(
-            folder, setup, root, self.environment, self.endpoints, partial(SharedLedger, self.purse), self.lessons
+            folder, setup, root, self.environment, self.endpoints, partial(SharedLedger, self.spending), self.lessons
         )
-        self.purse.accounts[folder.id] = run.journal.state.accounts
+        self.spending.accounts[folder.id] = run.journal.state.accounts
         for model in run.gateway.models.values():
             spec = model.endpoint.spec
             model.pacer = _pacer(spec.base_url, spec.name, spec.rpm, spec.tpm)
@@ -128,10 +125,6 @@ class RunGroup:
 
         run.journal.subscribe(answer)
         return run
-
-    def _budget(self, setup: Setup) -> Budget:
-        total = self.purse.budget
-        return Budget(total.usd, total.tokens, total.minutes, setup.team.budget.steps_per_task)
 
     def _workspace(self, name: str, populate: Callable[[Path], None]) -> Path:
         if (parent := self._workspaces.resolve()).is_relative_to(crew_home()):
@@ -146,18 +139,6 @@ class RunGroup:
 
 def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
-
-
-class _EnvironmentWithHiddenFile(Environment):
-    """Also hides the cases file, which may be installed among the packages that commands can read."""
-
-    def __init__(self, setup: Setup, file: Path | None) -> None:
-        super().__init__(setup)
-        self._files = (file.resolve(),) if file else ()
-
-    def rules(self, workspace: Path) -> Rules:
-        rules = super().rules(workspace)
-        return replace(rules, hidden=(*rules.hidden, *self._files))
 
 
 @cache

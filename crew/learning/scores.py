@@ -52,16 +52,16 @@ def score(trials: Sequence[Trial]) -> Score:
         if trial.verdict:
             by_case[trial.case.name].append(trial.passed)
     passed, total = sum(trial.passed for trial in trials), sum(map(len, by_case.values()))
-    purses = {trial.bench.purse for trial in trials}
+    budgets = {trial.group.spending for trial in trials}
     return Score(
         passed=passed,
         total=total,
         unfinished=len(trials) - total,
         rate=round(passed / total, 4) if total else None,
         interval=interval(list(by_case.values())),
-        usd=round(sum(purse.usd for purse in purses), 9),
-        tokens=sum(purse.tokens for purse in purses),
-        calls=sum(purse.calls for purse in purses),
+        usd=round(sum(spending.usd for spending in budgets), 9),
+        tokens=sum(spending.tokens for spending in budgets),
+        calls=sum(spending.calls for spending in budgets),
         seconds=round(sum(result.seconds for result in results), 3),
         cases=results,
     )
@@ -81,7 +81,7 @@ def interval(cases: Sequence[Sequence[bool]]) -> tuple[float, float]:
 
 
 def _result(trial: Trial) -> CaseResult:
-    if trial.name not in trial.bench.purse.accounts:
+    if trial.name not in trial.group.spending.accounts:
         return CaseResult(trial.case.name, trial.name, "unfinished", "", "", "It was not started.", "", 0.0, 0, 0.0)
     state = trial.folder.state()
     return CaseResult(

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from crew.models.ledger import Ledger
+from crew.models.ledger import Ledger, shortfall
 from crew.protocols.bus import Bus
 from crew.protocols.errors import Halt
 from crew.protocols.events import Event
@@ -37,31 +37,22 @@ class SharedBudget:
 
     async def wait_for_room(self, worst: Cost) -> None:
         """Wait until the cost fits. Raises `Halt` if it does not, and no call is left in flight in any run."""
-        while shortfall := self._shortfall(worst):
+        while short := shortfall(self.usd, self.tokens, worst, self.budget):
             if not any(run.in_flight for run in self.accounts.values()):
-                raise Halt(f"The budget ran out: {shortfall}.")
+                raise Halt(f"The budget ran out: {short[1]}. Give a higher --{short[0]}.", short[0])
             await anyio.sleep(_POLL_SECONDS)
-
-    def _shortfall(self, worst: Cost) -> str:
-        if self.usd + worst.usd > self.budget.usd:
-            spent = f"${self.usd:.4f} of ${self.budget.usd:g} is spent"
-            return f"{spent}, and the next call could take ${worst.usd:.4f}. Give a higher --usd"
-        if self.tokens + worst.tokens > self.budget.tokens:
-            spent = f"{self.tokens:,} of {self.budget.tokens:,} tokens are spent"
-            return f"{spent}, and the next call could take {worst.tokens:,}. Give a higher --tokens"
-        return ""
 
 
 class SharedLedger(Ledger):
     """A run's ledger that checks the shared budget first. The run's own budget is the whole shared one."""
 
-    def __init__(self, purse: SharedBudget, state: State, bus: Bus, note: Callable[[Event], None]) -> None:
+    def __init__(self, spending: SharedBudget, state: State, bus: Bus, note: Callable[[Event], None]) -> None:
         super().__init__(state, bus, note)
-        self._purse = purse
+        self._spending = spending
 
     @asynccontextmanager
     async def reserve(self, waiter: str, thread: str, model: str, worst: Cost) -> AsyncIterator[Reservation]:
-        await self._purse.wait_for_room(worst)
+        await self._spending.wait_for_room(worst)
         # What fits the shared budget fits the run's, so this never waits and no other call can slip in.
         async with super().reserve(waiter, thread, model, worst) as reservation:
             yield reservation

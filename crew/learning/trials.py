@@ -28,7 +28,7 @@ PARALLEL = 4
 
 @dataclass
 class Trial:
-    bench: RunGroup
+    group: RunGroup
     name: str  # of its run
     setup: Setup
     case: Case
@@ -46,7 +46,7 @@ class Trial:
 
     @property
     def folder(self) -> RunFolder:
-        return self.bench.folder(self.name)
+        return self.group.folder(self.name)
 
     @property
     def passed(self) -> bool:
@@ -54,10 +54,10 @@ class Trial:
 
     async def run(self) -> None:
         goal = self.setup.goal(self.case.goal)
-        state = await self.bench.run(self.name, self.setup, goal, partial(lay_out, self.case.files))
+        state = await self.group.run(self.name, self.setup, goal, partial(lay_out, self.case.files))
         workspace = Path(state.started.workspace)
-        verdict = await judge(self.case, workspace, self.setup, self.bench.environment.rules(workspace).hidden)
-        self.verdict = self.bench.environment.secrets.scrub_event(verdict)
+        verdict = await judge(self.case, workspace, self.setup, self.group.environment.rules(workspace).hidden)
+        self.verdict = self.group.environment.secrets.scrub_event(verdict)
         with closing(self.folder.journal()) as journal:
             journal.append([row(self.verdict)])
 
@@ -70,13 +70,13 @@ def run_trials(trials: Sequence[Trial], parallel: int | None, ended: Callable[[T
 
     async def work() -> None:
         for trial in waiting:
-            if trial.bench in halted or errors:
+            if trial.group in halted or errors:
                 continue
             try:
                 await trial.run()
             except Halt as halt:
                 trial.stopped = str(halt)
-                halted.add(trial.bench)
+                halted.add(trial.group)
             except CrewError as error:  # the trials in flight are paid for, so they go on
                 errors.append(error)
                 continue
@@ -84,10 +84,10 @@ def run_trials(trials: Sequence[Trial], parallel: int | None, ended: Callable[[T
 
     async def work_together() -> None:
         # Each run loads an embedded model for itself.
-        workers = parallel or (1 if any(trial.bench.embedded for trial in trials) else PARALLEL)
-        async with anyio.create_task_group() as group:
+        workers = parallel or (1 if any(trial.group.embedded for trial in trials) else PARALLEL)
+        async with anyio.create_task_group() as tasks:
             for _ in range(min(workers, len(trials))):
-                group.start_soon(work)
+                tasks.start_soon(work)
 
     anyio.run(work_together)
     if errors:

@@ -1,23 +1,14 @@
 """A model entry with its address, key, limits and price resolved."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
 from urllib.parse import urlsplit
 
-from crew.protocols.records import Cost
+from crew.models.prices import Pricing
 from crew.teamfile.schema import LOCAL, ModelSpec
 
 
 def is_openai(base_url: str) -> bool:
     return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com")
-
-
-class Pricing(Protocol):
-    def charge(self, usage: Cost) -> float:
-        """USD for these tokens."""
-
-    def ceiling(self, input_tokens: int, output_tokens: int) -> float:
-        """The most USD that so many tokens can cost, whatever is cached."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from crew.models.call_parsing import broken_call, calls_in, calls_in_prose, make_call
 from crew.models.loose_json import encode, read_at
-from crew.models.near_misses import broken_call, calls_in, calls_in_prose, make_call
 from crew.protocols.conversation import Completion, Request, Tool, ToolResult, Turn
 from crew.protocols.events import Replied
 from crew.protocols.records import Call

@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from crew.protocols.bus import Bus
+from crew.protocols.errors import Halt
 from crew.protocols.events import CallEnded, CallStarted, Event
-from crew.protocols.records import Cost
+from crew.protocols.records import Budget, Cost
 from crew.protocols.spending import Reservation
 from crew.protocols.state import State
 
@@ -42,13 +43,20 @@ class Ledger:
             if reservation.call is not None:
                 self._note(CallEnded(reservation.call, reservation.cost, reservation.error, thread=thread))
 
-    def shortfall(self) -> str:
-        """The message for a run whose waiting calls do not fit the budget."""
-        spent, budget, wanted = self._state.accounts.total, self._state.budget, self._refused
-        if spent.usd + wanted.usd > budget.usd:
-            flag, amounts = "--usd", f"${spent.usd:.4f} of ${budget.usd:g} is spent"
-            worst = f"${wanted.usd:.4f}"
-        else:
-            flag, amounts = "--tokens", f"{spent.tokens:,} of {budget.tokens:,} tokens are spent"
-            worst = f"{wanted.tokens:,}"
-        return f"The budget ran out: {amounts}, and the next call could take {worst}. Resume with a higher {flag}."
+    def exhausted(self) -> Halt:
+        """Why a run whose waiting calls do not fit the budget has to stop."""
+        spent, budget = self._state.accounts.total, self._state.budget
+        limit, amounts = shortfall(spent.usd, spent.tokens, self._refused, budget) or ("tokens", "too little is left")
+        return Halt(f"The budget ran out: {amounts}. Resume with a higher --{limit}.", limit)
+
+
+def shortfall(usd: float, tokens: int, worst: Cost, budget: Budget) -> tuple[str, str] | None:
+    """The limit that a call could pass when so much is spent, and the amounts in words. None if it fits."""
+    if usd + worst.usd > budget.usd:
+        return "usd", f"${usd:.4f} of ${budget.usd:g} is spent, and the next call could take ${worst.usd:.4f}"
+    if tokens + worst.tokens > budget.tokens:
+        return (
+            "tokens",
+            f"{tokens:,} of {budget.tokens:,} tokens are spent, and the next call could take {worst.tokens:,}",
+        )
+    return None

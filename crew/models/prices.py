@@ -36,6 +36,7 @@ class Rates:
         return (prompt + written * self.cache_write + usage.output_tokens * self.output) / 1e6 + self.per_call
 
     def ceiling(self, input_tokens: int, output_tokens: int) -> float:
+        """The most USD that so many tokens can cost, whatever is cached."""
         highest = max(self.input, self.cache_read, self.cache_write)
         return (input_tokens * highest + output_tokens * self.output) / 1e6 + self.per_call
 
@@ -70,6 +71,9 @@ class ListPrice:
         plain = rate("input_mtok")
         read, write = rate("cache_read_mtok", plain), rate("cache_write_mtok", plain)
         return Rates(plain, rate("output_mtok"), read, write, rate("requests_kcount") / 1000)
+
+
+Pricing = Rates | ListPrice
 
 
 def look_up(name: str, base_url: str) -> "ModelInfo | None":

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from crew.models import json_calls
+from crew.models.call_parsing import understand
 from crew.models.diagnosis import ServerError, diagnose, label, redact, truncation
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
-from crew.models.near_misses import understand
 from crew.models.provider import Adapted, Fault, Listener, Transient
 from crew.models.quirks import Quirks, learn_from
 from crew.models.reader import ReplyReader

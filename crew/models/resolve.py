@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from crew.models.endpoint import Endpoint, Pricing, is_openai
+from crew.models.endpoint import Endpoint, is_openai
 from crew.models.loose_json import encode
-from crew.models.prices import FREE, ListPrice, Rates, look_up
+from crew.models.prices import FREE, ListPrice, Pricing, Rates, look_up
 from crew.models.provider import Provider
 from crew.protocols.errors import CrewError
 from crew.teamfile.providers import LOCAL, PROVIDERS, default_api, http_apis, local_provider
@@ -42,7 +42,6 @@ def resolve(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
 
 
 def connect(endpoint: Endpoint) -> Provider:
-    """Make the provider for a resolved model entry."""
     entry = local_provider(endpoint.spec.name) or PROVIDERS[str(endpoint.spec.api)]
     provider: Provider = entry.load().connect(endpoint)
     return provider

@@ -103,7 +103,8 @@ async def _read(content: aiohttp.StreamReader, on_event: OnEvent) -> bool:
             if line.startswith(b"data:"):
                 streamed, data = True, line[5:].strip()
                 if data == b"[DONE]":
-                    await _drain(content)
+                    with anyio.move_on_after(1):  # reach the body's end, so that the connection can be used again
+                        await content.wait_eof()
                     return True
                 if data:
                     on_event(decode(data))
@@ -114,13 +115,6 @@ async def _read(content: aiohttp.StreamReader, on_event: OnEvent) -> bool:
     if not streamed:
         on_event(decode(b"\n".join(other)))
     return not streamed
-
-
-async def _drain(content: aiohttp.StreamReader) -> None:
-    """Reach the body's end, so that the connection can be used again."""
-    if not content.is_eof():
-        with anyio.move_on_after(1):
-            await content.wait_eof()
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> Any:

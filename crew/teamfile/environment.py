@@ -15,8 +15,9 @@ from crew.workspace.shared import Rules
 class Environment:
     """The process's variables, over those of the `.env` beside the team file (or in the current folder)."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, also_hidden: Path | None = None) -> None:
         self._setup = setup
+        self._also_hidden = (also_hidden.resolve(),) if also_hidden else ()
         self._folder = setup.folder
         from_file = read_variables(self._folder / ".env")
         self.variables: Mapping[str, str] = from_file | dict(os.environ)
@@ -30,7 +31,9 @@ class Environment:
         own_files = tuple(map(Path, filter(None, [self._setup.file, *team.tools])))
         candidates = {path for folder in (self._folder, workspace) for path in folder.glob(".env*")}
         hidden = (crew_home(), *sorted({path.resolve() for path in candidates if self._holds_a_key(path)}))
-        return Rules(tuple(team.protect), own_files, hidden, team.sandbox.choice, team.sandbox.network)
+        return Rules(
+            tuple(team.protect), own_files, hidden + self._also_hidden, team.sandbox.choice, team.sandbox.network
+        )
 
     def _holds_a_key(self, path: Path) -> bool:
         """An example file that only names a key is not hidden."""

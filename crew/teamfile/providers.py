@@ -18,9 +18,6 @@ class ProviderEntry:
     def load(self) -> Any:
         return resolve_name(self.target)
 
-    def is_default_for(self, base_url: str) -> bool:
-        return bool(self.host) and f".{urlsplit(base_url).hostname}".endswith(f".{self.host}")
-
 
 PROVIDERS = {
     "chat": ProviderEntry("crew.models.apis.chat:API", path="chat/completions"),
@@ -35,7 +32,8 @@ def http_apis() -> dict[str, ProviderEntry]:
 
 
 def default_api(base_url: str) -> str:
-    return next((name for name, entry in PROVIDERS.items() if entry.is_default_for(base_url)), "chat")
+    host = f".{urlsplit(base_url).hostname}"
+    return next((name for name, entry in PROVIDERS.items() if entry.host and host.endswith(f".{entry.host}")), "chat")
 
 
 def local_provider(model_name: str) -> ProviderEntry | None:

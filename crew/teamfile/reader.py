@@ -118,7 +118,6 @@ class Reader:
         return named
 
     def _agents_as_map(self, value: Any, where: Where) -> Map:
-        """Agents given as a list, as a mapping."""
         agents = Map()
         for item, line in self._items(value, where):
             if isinstance(item, Items):

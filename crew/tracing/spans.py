@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
 
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
+from crew.models.loose_json import encode
 from crew.protocols import events as ev
+from crew.protocols.records import Cost
 from crew.protocols.state import State
 from crew.protocols.threads import Thread
-from crew.teamfile.schema import ModelSpec
-from crew.tracing.attributes import Attributes, as_json, of_cost, of_model, of_reply, of_request
+from crew.teamfile.schema import LOCAL, ModelSpec
+
+Attributes = dict[str, Any]  # named as in OpenTelemetry's conventions for generative AI
 
 _MEDIA = ("image", "transcription")
 
@@ -46,10 +52,10 @@ class Spans:
         match event:
             case ev.RunEnded():
                 self._run.set_attribute("crew.status", event.status)
-                self._add_text(self._run, of_reply(ev.Replied(event.summary or event.reason)))
+                self._add_text(self._run, _of_reply(ev.Replied(event.summary or event.reason)))
                 self.close("" if event.status == "done" else event.status, event.reason)
             case ev.ThreadOpened() if own:
-                self._add_text(own.span, of_request(event.brief))
+                self._add_text(own.span, _of_request(event.brief))
             case ev.ThreadClosed():
                 rejected = bool(thread and thread.kind == "review" and not event.outcome.imposed)  # which is no error
                 status = "done" if event.outcome.ok else "rejected" if rejected else "failed"
@@ -83,7 +89,7 @@ class Spans:
         started, resumed = state.started, state.accounts.total.tokens > 0
         about = {"gen_ai.agent.name": started.team, "crew.run": started.run, "crew.resumed": resumed}
         self._run = self._begin("invoke_workflow", started.team, INVALID_SPAN, about)
-        self._add_text(self._run, of_request(started.goal))
+        self._add_text(self._run, _of_request(started.goal))
         for thread in state.threads.values():
             if thread.pending:  # a command that was cut off may record nothing more until it finishes
                 self._conversation(thread, state)
@@ -117,20 +123,20 @@ class Spans:
                 self._end(own.command, "interrupted")
             own.span.set_attribute("crew.status", status)
             if text:
-                self._add_text(own.span, of_reply(ev.Replied(text)))
+                self._add_text(own.span, _of_reply(ev.Replied(text)))
             self._end(own.span, "" if status in ("done", "rejected") else status, text)
 
     def _begin_call(self, event: ev.CallStarted, own: _Conversation | None) -> None:
         operation = "generate_content" if event.model in _MEDIA else "chat" if event.thread else "embeddings"
         spec = self._models.get(event.model)
         parent = (own.command or own.span) if own else self._run
-        about = of_model(spec) if spec else {}
+        about = _of_model(spec) if spec else {}
         self._calls[event.call] = self._begin(operation, spec.name if spec else "", parent, about, SpanKind.CLIENT)
 
     def _end_call(self, event: ev.CallEnded, own: _Conversation | None) -> None:
         span = self._calls.pop(event.call, INVALID_SPAN)
         if event.cost:
-            span.set_attributes(of_cost(event.cost))
+            span.set_attributes(_of_cost(event.cost))
         if own and not event.error:
             own.answered = span, self._now
         else:
@@ -140,7 +146,7 @@ class Spans:
         if own.answered:
             (span, ended), own.answered = own.answered, None
             if self._with_text and isinstance(following, ev.Replied):
-                span.set_attributes(of_reply(following))
+                span.set_attributes(_of_reply(following))
             span.end(ended)
 
     def _begin_command(self, own: _Conversation, thread: Thread) -> None:
@@ -151,7 +157,7 @@ class Spans:
         about = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
         own.command = self._begin("execute_tool", name, own.span, about)
         if self._with_text:
-            own.command.set_attribute("gen_ai.tool.call.arguments", as_json(call.args))
+            own.command.set_attribute("gen_ai.tool.call.arguments", encode(call.args).decode())
 
     def _end_command(self, own: _Conversation, event: ev.CommandFinished) -> None:
         span, own.command = own.command or INVALID_SPAN, None
@@ -174,3 +180,35 @@ class Spans:
             span.set_attribute("error.type", error)
             span.set_status(StatusCode.ERROR, cause if self._with_text else None)  # a cause may quote a prompt
         span.end(self._now)
+
+
+def _of_model(spec: ModelSpec) -> Attributes:
+    """`gen_ai.provider.name` is the API's name, and `server.address` says which server offers it."""
+    if spec.name.startswith(LOCAL):
+        return {"gen_ai.request.model": spec.name, "gen_ai.provider.name": "crew.embedded"}
+    about: Attributes = {"gen_ai.request.model": spec.name, "gen_ai.provider.name": "openai"}
+    with suppress(ValueError):  # a port may be mistyped, or still a variable
+        if (url := urlsplit(spec.base_url)).hostname:
+            about |= {"server.address": url.hostname, "server.port": url.port or (80 if url.scheme == "http" else 443)}
+    return about
+
+
+def _of_cost(cost: Cost) -> Attributes:
+    return {
+        "gen_ai.usage.input_tokens": cost.input_tokens,
+        "gen_ai.usage.output_tokens": cost.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": cost.cached_tokens,
+        "crew.usd": cost.usd,
+    }
+
+
+def _of_request(text: str) -> Attributes:
+    return {"gen_ai.input.messages": encode([{"role": "user", "parts": [{"type": "text", "content": text}]}]).decode()}
+
+
+def _of_reply(reply: ev.Replied) -> Attributes:
+    texts = {"reasoning": reply.reasoning, "text": reply.text}
+    parts: list[Attributes] = [{"type": kind, "content": text} for kind, text in texts.items() if text]
+    parts += [{"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.args} for call in reply.calls]
+    message = {"role": "assistant", "parts": parts, "finish_reason": "tool_call" if reply.calls else "stop"}
+    return {"gen_ai.output.messages": encode([message]).decode()}

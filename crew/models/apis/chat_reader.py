@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from crew.models.call_parsing import make_call
 from crew.models.diagnosis import ServerError
 from crew.models.loose_json import decode, encode
-from crew.models.near_misses import make_call
 from crew.models.provider import Listener
 from crew.models.reader import ReplyReader, read_usage
 from crew.protocols.conversation import Completion
@@ -97,8 +97,7 @@ class ChatReader(ReplyReader):
         if (legacy := message.get("function_call")) and not message.get("tool_calls"):
             self._read_call({"function": legacy}, whole)
         self._refusal += message.get("refusal") or ""
-        if not message.keys() <= _MESSAGE_FIELDS:
-            _merge(self._fields, message, _MESSAGE_FIELDS)
+        _merge(self._fields, message, _MESSAGE_FIELDS)
 
     def _read_content(self, content: Any, reasoning: bool = False) -> None:
         if isinstance(content, list):
@@ -133,8 +132,7 @@ class ChatReader(ReplyReader):
             call.name += name
         if text:
             call.pieces.append(text)
-        if not piece.keys() <= _CALL_FIELDS:
-            _merge(call.extra, piece, _CALL_FIELDS)
+        _merge(call.extra, piece, _CALL_FIELDS)
 
 
 def _begins_another(call: _PartialCall, id: str, name: str, text: str) -> bool:

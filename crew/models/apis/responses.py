@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from crew.models.apis.chat import GO_ON, NO_OUTPUT, function_schema
+from crew.models.call_parsing import make_call
 from crew.models.diagnosis import ServerError
 from crew.models.loose_json import encode
-from crew.models.near_misses import make_call
 from crew.models.provider import Listener
 from crew.models.reader import ReplyReader, read_usage
 from crew.models.remote import HttpApi

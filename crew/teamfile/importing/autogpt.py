@@ -12,7 +12,7 @@ _DIRECTIVES = ("constraints", "resources", "best_practices")
 
 def from_autogpt(path: Path) -> Draft:
     draft = Draft("autogpt")
-    settings = draft.read(path).root
+    settings = draft.read(path)
     if not isinstance(settings, dict) or not settings.keys() & {"ai_goals", "ai_role"}:
         raise CrewError(f"{path} has no ai_goals or ai_role. For CrewAI, give the folder that holds agents.yaml.")
     draft.drop(
@@ -34,16 +34,12 @@ def from_autogpt(path: Path) -> Draft:
         "agents": {name: {"prompt": prompt or "You work on your own.", "commands": commands}},
         "plan": [{"id": "goals", "agent": name, "description": task}],
     }
-    if usd := _dollars(words(settings.get("api_budget"))):
+    try:
+        usd = float(words(settings.get("api_budget")).removeprefix("$"))
+    except ValueError:
+        usd = 0
+    if 0 < usd < math.inf:
         draft.team["budget"] = {"usd": usd}
     elif "api_budget" in settings:
         draft.notes.append("api_budget sets no limit, but every run has one. The default applies; --usd changes it.")
     return draft
-
-
-def _dollars(text: str) -> float | None:
-    try:
-        amount = float(text.removeprefix("$"))
-    except ValueError:
-        return None
-    return amount if 0 < amount < math.inf else None

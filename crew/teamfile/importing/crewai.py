@@ -50,7 +50,7 @@ def from_crewai(agents: Path, tasks: Path | None) -> Draft:
 
 def _entries(path: Path, kind: str, draft: Draft) -> dict[str, dict[str, Any]]:
     """A file's agents or tasks by name, even if they are nested under a heading or in a list."""
-    root = draft.read(path).root or {}
+    root = draft.read(path) or {}
     if isinstance(root, dict) and isinstance(root.get(kind), dict | list) and not _is_entry(root[kind]):
         draft.drop(path.name, [key for key in root if key != kind])
         root = root[kind]

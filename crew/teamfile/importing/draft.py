@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crew.protocols.records import ALL, HUMAN
-from crew.teamfile.document import Document, read_document
+from crew.teamfile.document import read_document
 
 # An agent of such a name would be refused, or would take no tasks.
 RESERVED = (HUMAN, ALL, "manager", "critic", "reflector")
@@ -20,11 +20,10 @@ class Draft:
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def read(self, path: Path) -> Document:
+    def read(self, path: Path) -> Any:
         document = read_document(path)
         self.notes += [f"{path}:{line}: {text} The last one was used." for line, text in document.faults]
-        document.faults.clear()
-        return document
+        return document.root
 
     def drop(self, source: str, keys: Collection[str]) -> None:
         if keys:

@@ -6,7 +6,7 @@ import pytest
 from crew.cli.running import refined
 from crew.launch.launcher import start
 from crew.learning.prompt_writing import write_prompt
-from crew.learning.refining import settle
+from crew.learning.refining import confirm_goal
 from crew.protocols.errors import CrewError
 from crew.teamfile.load import load_setup
 from tests.support.model_server import Say, call, error, together
@@ -113,4 +113,4 @@ def test_a_team_with_an_unpriced_model_can_start_after_refining(project, server)
 def test_the_person_settles_the_goal(monkeypatch, typed, goal):
     monkeypatch.setenv("VISUAL", "sh -c 'echo edited >> \"$0\"'")
     monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-    assert settle("given", "proposed", print) == goal
+    assert confirm_goal("given", "proposed", print) == goal

@@ -43,14 +43,14 @@ def test_no_interleaving_passes_a_ceiling(calls, tokens, usd):
                 if ending != "unknown":
                     ticket.cost = Cost(used / 1000, used)
         waiting.remove(name)
-        bus.ring()
+        bus.wake()
 
     async def spend():
         async with anyio.create_task_group() as group:
             for index, call in enumerate(calls):
                 group.start_soon(make, str(index), *call)
             while waiting and (state.accounts.in_flight or not bus.stalled(waiting)):
-                await bus.news()
+                await bus.woken()
                 bus.deliver()
             group.cancel_scope.cancel()
 

@@ -1,7 +1,6 @@
 """Read a model's config.json, and accept it only if llama.cpp would compute the same thing from converted weights."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,10 +44,6 @@ class Architecture(BaseModel, frozen=True):
     @property
     def head_size(self) -> int:
         return self.hidden_size // self.num_attention_heads
-
-    @property
-    def parameters(self) -> int:
-        return sum(map(math.prod, self.shapes().values()))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every tensor that the model must have, by its name in safetensors."""

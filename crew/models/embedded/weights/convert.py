@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ class Conversion:
         self._model = read_architecture(folder)
         self._vocabulary = read_vocabulary(folder, self._model.vocab_size)
         self._shapes = self._model.shapes()
-        self._layer_packing = Packing.Q4_0 if self._model.parameters >= FOUR_BITS_FROM else Packing.Q8_0
+        parameters = sum(map(math.prod, self._shapes.values()))
+        self._layer_packing = Packing.Q4_0 if parameters >= FOUR_BITS_FROM else Packing.Q8_0
 
     @property
     def size(self) -> int:
@@ -62,13 +64,10 @@ class Conversion:
     def write(self, target: Path, title: str, advance: Callable[[float], None]) -> None:
         """`advance` is told the size of each piece written."""
         tensors = self.tensors()
-        writer = self._writer(target, title)
-        try:
+        with closing(self._writer(target, title)) as writer:
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.write_ti_data_to_file()
-        finally:
-            writer.close()
         # The writer takes only whole tensors, and the embeddings alone can be gigabytes.
         with target.open("ab") as file, ThreadPoolExecutor(_THREADS) as pool:
             for name, tensor in tensors.items():

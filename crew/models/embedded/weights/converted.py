@@ -4,8 +4,10 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+
+from crew.models.embedded.weights.progress import Say
 
 _VERSION = 1  # raise it when a change to the conversion should replace the files that users have
 _SOURCES = re.compile(r".*\.safetensors|(config|tokenizer|tokenizer_config)\.json|chat_template\.\w+")
@@ -31,7 +33,7 @@ def latest(name: str) -> Path | None:
 
 
 @contextlib.contextmanager
-def lock(name: str, on_wait: Callable[[], None]) -> Iterator[None]:
+def lock(name: str, title: str, say: Say) -> Iterator[None]:
     """Let one run at a time download or convert a model, and clear away what a killed one left."""
     from filelock import FileLock, Timeout
 
@@ -43,7 +45,7 @@ def lock(name: str, on_wait: Callable[[], None]) -> Iterator[None]:
         try:
             held.acquire(timeout=wait)
         except Timeout:
-            on_wait()
+            say(f"Waiting for another run, which is preparing {title}.")
             wait = 20
     try:
         _remove(folder, "*.partial")

@@ -28,8 +28,6 @@ _SETTINGS = re.compile(
 
 @dataclass(frozen=True)
 class Download:
-    """The files to download for one model."""
-
     repo: str
     settings: list[str]  # the small files that go with safetensors
     weights: dict[str, int]  # each file's size

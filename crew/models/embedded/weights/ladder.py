@@ -3,9 +3,9 @@
 import importlib.util
 from pathlib import Path
 
+from crew.models.embedded.weights.capacity import check_memory, fits
 from crew.models.embedded.weights.finding import Offline, Unavailable, Weights, find, is_path
 from crew.models.embedded.weights.progress import Say
-from crew.models.embedded.weights.room import check_memory, fits
 from crew.protocols.errors import CrewError
 from crew.teamfile.schema import LOCAL
 
@@ -31,7 +31,9 @@ def obtain(name: str, say: Say) -> str:
             f"The embedded model needs the xllamacpp package, which is not installed. Install it, or {USE_A_SERVER}."
         )
     wanted = _wanted(name)
-    candidates = _candidates(wanted)
+    candidates = list(LADDER)
+    if wanted:
+        candidates = candidates[candidates.index(wanted) :] if wanted in LADDER else [wanted, *candidates]
     online = True
     passed_over = False
     for index, model in enumerate(candidates):
@@ -65,13 +67,6 @@ def _wanted(name: str) -> str:
     return str(Path(wanted).expanduser().absolute())
 
 
-def _candidates(wanted: str) -> list[str]:
-    ranked = list(LADDER)
-    if wanted in ranked:
-        return ranked[ranked.index(wanted) :]
-    return [wanted, *ranked] if wanted else ranked
-
-
 def _is_ready(model: str) -> bool:
     weights = find(model)
     return weights is not None and weights.path.is_file() and fits(weights.size)
@@ -80,7 +75,16 @@ def _is_ready(model: str) -> bool:
 def _make_ready(model: str, named: bool, online: bool, say: Say) -> Weights:
     weights = find(model) or _download(model, online, say)
     if weights.path.is_dir():
-        weights = _convert(model, weights, named, say)
+        from crew.models.embedded.weights import prepare
+
+        try:
+            prepare.convert(model, _title(model), weights.path, say)
+        except Unavailable as error:
+            # Someone who names a model wants it more than another one that is faster.
+            if not (named and importlib.util.find_spec("mistralrs") and fits(weights.size, on_mistralrs=True)):
+                raise
+            say(f"{_title(model)} {error}. It runs unconverted, on mistralrs.")
+        weights = find(model) or weights
     check_memory(weights.size, on_mistralrs=weights.path.is_dir())
     return weights
 
@@ -96,19 +100,6 @@ def _download(model: str, online: bool, say: Say) -> Weights:
     if (weights := find(model)) is None:
         raise Unavailable("lacks some of its weights on the hub")
     return weights
-
-
-def _convert(model: str, source: Weights, named: bool, say: Say) -> Weights:
-    from crew.models.embedded.weights import prepare
-
-    try:
-        prepare.convert(model, _title(model), source.path, say)
-    except Unavailable as error:
-        # Someone who names a model wants it more than another one that is faster.
-        if not (named and importlib.util.find_spec("mistralrs") and fits(source.size, on_mistralrs=True)):
-            raise
-        say(f"{_title(model)} {error}. It runs unconverted, on mistralrs.")
-    return find(model) or source
 
 
 def _fallback_notice(model: str, wanted: str) -> str:

@@ -8,11 +8,11 @@ from huggingface_hub import constants
 
 from crew.models.embedded.weights import converted
 from crew.models.embedded.weights.architecture import Unconvertible
+from crew.models.embedded.weights.capacity import check_disk, check_memory
 from crew.models.embedded.weights.convert import Conversion
 from crew.models.embedded.weights.download import Download, look_up
 from crew.models.embedded.weights.finding import Unavailable, find
 from crew.models.embedded.weights.progress import Say, amount, progress
-from crew.models.embedded.weights.room import check_disk, check_memory
 from crew.protocols.errors import CrewError
 
 
@@ -21,7 +21,7 @@ def download(name: str, title: str, say: Say) -> None:
     offered = look_up(name)
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # the hub locks each file too, but waits silently
-            stack.enter_context(_lock(name, title, say))
+            stack.enter_context(converted.lock(name, title, say))
         if find(name):  # another run has just downloaded it
             return
         _check_room(name, title, offered)
@@ -41,7 +41,7 @@ def convert(name: str, title: str, folder: Path, say: Say) -> None:
     check_memory(conversion.size)
     target = converted.path_for(name, folder)
     try:
-        with _lock(name, title, say):
+        with converted.lock(name, title, say):
             if target.exists():  # another run has just made it
                 return
             check_disk({target.parent: conversion.size})
@@ -78,7 +78,3 @@ def _require_mistralrs(title: str, reason: Unconvertible) -> None:
             f"{title} cannot be converted for llama.cpp: {reason}. Such weights need the mistralrs package, which is "
             "not installed (Intel Macs have no build of it). Install it, or name a GGUF file of the model."
         )
-
-
-def _lock(name: str, title: str, say: Say) -> contextlib.AbstractContextManager[None]:
-    return converted.lock(name, lambda: say(f"Waiting for another run, which is preparing {title}."))

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from crew.models.embedded.weights import find, ladder, obtain, progress, room
+from crew.models.embedded.weights import capacity, find, ladder, obtain, progress
 from crew.protocols.errors import CrewError
 from tests.support.hub import model_files, safetensors, save, serving, tensors
 
@@ -73,7 +73,7 @@ def test_models_that_the_hub_refuses_are_named_on_the_way_down(hub):
 @pytest.mark.parametrize(("free", "chosen"), [(5e9, SECOND), (3e9, THIRD), (1e9, LAST)])
 def test_a_model_that_does_not_fit_is_not_downloaded(hub, monkeypatch, free, chosen):
     offer(hub, *ladder.LADDER)
-    monkeypatch.setattr(room, "free_memory", lambda: free)
+    monkeypatch.setattr(capacity, "free_memory", lambda: free)
     said = []
     assert obtain("local:", said.append) == f"local:{chosen}"
     assert "needs about 5.3 GB of memory" in said[0]

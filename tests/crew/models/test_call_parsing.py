@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crew.models.near_misses import make_call, understand
+from crew.models.call_parsing import make_call, understand
 from crew.protocols.conversation import Completion
 from tests.support.conversations import answered, made, request
 

@@ -3,7 +3,6 @@
 import contextlib
 import re
 import secrets
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +13,6 @@ from crew.protocols.conversation import Completion, Request, Tool
 from crew.protocols.events import Replied
 from crew.protocols.records import Call
 from crew.protocols.text import one_line
-
-UNNAMED = "unnamed"
 
 _NAME_NOISE = re.compile(r"^(?:functions?|tools?|default_api)[.:/]|(?:<\||:\d+$|\(\)$).*", re.DOTALL)
 _NAME_FIELD = re.compile(r"""name["']?\s*:\s*["']([^"']{1,80})["']""")
@@ -66,7 +63,7 @@ def broken_call(attempt: str, problem: str) -> Call:
 
 def valid_name(name: Any) -> str:
     bare = _NAME_NOISE.sub("", name.strip()) if isinstance(name, str) else ""
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", bare)[:64] or UNNAMED
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", bare)[:64] or "unnamed"
 
 
 def call_from(value: Any) -> Call | None:
@@ -126,15 +123,12 @@ def _xml_call(name: str, body: str, tools: tuple[Tool, ...]) -> Call:
     if not pairs or len(pairs) != body.count("<parameter="):
         return make_call(name, body)
     schemas: dict[str, Any] = next((tool.parameters.get("properties", {}) for tool in tools if tool.name == name), {})
-    return make_call(name, dict(_typed(pairs, schemas)))
-
-
-def _typed(pairs: list[tuple[str, str]], schemas: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in pairs:
+    arguments = dict(pairs)
+    for key, text in arguments.items():
         if schemas.get(key, {}).get("type") in ("integer", "number", "boolean", "array", "object"):
             with contextlib.suppress(ValueError):
-                value = msgspec.json.decode(value)
-        yield key, value
+                arguments[key] = msgspec.json.decode(text)
+    return make_call(name, arguments)
 
 
 def _read_arguments(given: Any) -> tuple[dict[str, Any], str]:
