@@ -4,7 +4,7 @@ from rich.text import Text
 
 from crew.protocols.threads import Thread
 from crew.tui.blocks import Block, Part, call_title
-from crew.tui.feed import TEAM, Feed, Scope
+from crew.tui.feed import Feed
 
 _AWAITED = {
     "message": "waits for a message",
@@ -24,13 +24,6 @@ def activity_label(feed: Feed, thread: Thread) -> tuple[str, str, str]:
     if thread.activity == "waiting":
         return "◌", "waiting", "muted"
     return ("●", "thinking", "accent") if thread.activity == "thinking" else ("▶", "running", "good")
-
-
-def working_threads(feed: Feed, scope: Scope) -> list[Thread]:
-    threads = feed.active(scope)
-    if scope != TEAM:
-        return threads
-    return [thread for thread in threads if thread.activity != "waiting" and thread.kind != "reflection"]
 
 
 def live_block(feed: Feed, thread: Thread, room: int) -> Block:

@@ -17,9 +17,9 @@ from crew.protocols.events import StopAsked
 from crew.tui.dialogs import Choice
 from crew.tui.feed import Feed
 from crew.tui.help import Help
-from crew.tui.host import Host
 from crew.tui.picker import Picker
 from crew.tui.screen import RunScreen
+from crew.tui.steering import Host
 from crew.tui.theme import DARK, LIGHT
 
 _COMMANDS = {

@@ -12,7 +12,7 @@ from crew.protocols.records import HUMAN, Call, Task
 from crew.protocols.text import one_line
 from crew.protocols.threads import Thread
 from crew.roles.catalog import group_of
-from crew.tui.diffs import diff_body, diff_counts
+from crew.tui.diffs import diff_counts
 from crew.tui.feed import Feed
 from crew.tui.theme import TASK_MARKS
 
@@ -103,7 +103,7 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             calls = feed.reply_before(entry).calls
             return _command(next((call for call in calls if call.id == event.call), Call("", "")), event)
         case ev.FileChanged():
-            body = diff_body(feed.diff(event.path, event.before, event.after))
+            body = feed.diff(event.path, event.before, event.after)
             verb = "created" if event.before is None else "deleted" if event.after is None else "edited"
             return _title("±", "accent", verb, event.path, ink="") + diff_counts(body), Part(body, "diff", 8)
         case ev.Checked():

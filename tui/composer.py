@@ -9,8 +9,8 @@ from textual.widgets import TextArea
 
 from crew.protocols.records import ALL
 from crew.protocols.text import one_line, printable
-from crew.tui.borders import label
 from crew.tui.feed import TEAM, Feed
+from crew.tui.painter import label
 
 _HALF_TYPED = re.compile(r"@\S*")
 

@@ -9,12 +9,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
+from textual.events import Paste
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label
 
-from crew.protocols.records import Budget
+from crew.protocols.records import Budget, Task
 from crew.protocols.state import State
-from crew.protocols.text import one_line
+from crew.protocols.text import one_line, printable
 from crew.tui.formatting import dollars
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 class Dialog(ModalScreen[T | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "close", "Close"),
+        Binding("escape", "dismiss", "Close"),
         Binding("left", "app.focus_previous"),
         Binding("right", "app.focus_next"),
     ]
@@ -32,12 +33,15 @@ class Dialog(ModalScreen[T | None]):
         frame.border_title, frame.border_subtitle = Content(one_line(title)), hint
         return frame
 
-    def action_close(self) -> None:
-        self.dismiss(None)
-
 
 def buttons(labels: Mapping[str, str]) -> Horizontal:
     return Horizontal(*(Button(label, id=id, compact=True) for id, label in labels.items()), classes="buttons")
+
+
+class LineInput(Input):
+    def _on_paste(self, event: Paste) -> None:
+        """Textual would keep only the first line."""
+        event.text = " ".join(printable(event.text.replace("\r", "\n")).splitlines())
 
 
 class Choice(Dialog[str]):
@@ -60,7 +64,7 @@ class Choice(Dialog[str]):
 
 class Confirmation(Choice):
     HINT = "y confirms · n or Esc goes back"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y,Y", "dismiss('confirm')"), Binding("n,N", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y,Y", "dismiss('confirm')"), Binding("n,N", "dismiss")]
 
     def __init__(self, title: str, text: str, label: str) -> None:
         super().__init__(title, text, {"back": "Go back", "confirm": label})
@@ -104,3 +108,26 @@ def _number(text: str) -> float:
     except ValueError:
         return math.nan
     return number if math.isfinite(number) else math.nan
+
+
+class RatingDialog(Dialog[tuple[bool, str]]):
+    """Its result is whether the work was good, and the note."""
+
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, task: Task | None, note: str) -> None:
+        super().__init__()
+        self._subject = f"the task {one_line(task.id, 40)}" if task else "the run"
+        self._learner, self._note = one_line(task.agent, 40) if task else "the whole team", note
+
+    def compose(self) -> ComposeResult:
+        with self.frame(f"Rate {self._subject}", "Tab goes on · Esc closes"):
+            yield Label(Content(f"A note becomes a lesson for {self._learner}, from now on.\n"))
+            yield LineInput(self._note, placeholder="What to keep doing, or do otherwise (optional)", compact=True)
+            yield buttons({"good": "Good", "bad": "Bad"})
+
+    def on_input_submitted(self) -> None:
+        self.focus_next()
+
+    def on_button_pressed(self, pressed: Button.Pressed) -> None:
+        self.dismiss((pressed.button.id == "good", self.query_one(Input).value.strip()))

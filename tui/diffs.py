@@ -12,11 +12,6 @@ _LOOKS = {"+": ("added", "good"), "-": ("removed", "bad"), " ": ("", "")}
 _GUTTER = 6  # cells
 
 
-def diff_body(diff: str) -> str:
-    """Without the two lines that name the file."""
-    return re.sub(r"^--- .*\n\+\+\+ .*\n", "", diff, count=1, flags=re.MULTILINE).rstrip("\n")
-
-
 def diff_lines(painter: Painter, body: str, width: int) -> Iterator[Text]:
     old = new = 0
     for index, line in enumerate(body.split("\n")):

@@ -1,5 +1,6 @@
 """The TUI's model of a run: its state, and an index from transcript entries to journal events."""
 
+import re
 import time
 from array import array
 from collections import defaultdict
@@ -101,7 +102,9 @@ class Feed:
         return reply if isinstance(reply, ev.Replied) else ev.Replied()
 
     def diff(self, path: str, before: str | None, after: str | None) -> str:
-        return diff_file(self._versions, path, before, after)
+        """Without the two lines that name the file."""
+        diff = diff_file(self._versions, path, before, after)
+        return re.sub(r"^--- .*\n\+\+\+ .*\n", "", diff, count=1, flags=re.MULTILINE).rstrip("\n")
 
     def active(self, scope: Scope = TEAM) -> list[Thread]:
         threads = (thread for thread in self.state.threads.values() if thread.activity != "idle")

@@ -7,11 +7,10 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from crew.protocols.text import one_line
-from crew.tui.borders import label
-from crew.tui.diffs import diff_body, diff_counts, diff_lines
+from crew.tui.diffs import diff_counts, diff_lines
 from crew.tui.feed import Feed
 from crew.tui.pager import Pager
-from crew.tui.painter import painter_of
+from crew.tui.painter import label, painter_of
 from crew.tui.rows import Rows
 
 
@@ -46,8 +45,7 @@ class Files(Container):
         yield self._diff
 
     def sync(self) -> None:
-        files = self._feed.state.files
-        paths = sorted(path for path, file in files.items() if file.original != file.latest)
+        paths = list(files := self._feed.state.changed_files)
         self._list.set_items(paths)
         label(self._list, f"Changed files {len(paths)}")
         if self._list.current not in paths:
@@ -60,6 +58,6 @@ class Files(Container):
             if self._shown and self._shown[0] != path:
                 self._diff.scroll_home(animate=False)
             self._shown = path, files[path].latest
-            body = diff_body(self._feed.diff(path, files[path].original, files[path].latest))
+            body = self._feed.diff(path, files[path].original, files[path].latest)
             label(self._diff, one_line(path, 200), diff_counts(body).plain.strip())
             self._diff.show(lambda width: diff_lines(painter_of(self.app), body, width))

@@ -42,7 +42,7 @@ _KEYS = {
 
 
 class Help(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f1,q", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f1,q", "dismiss")]
 
     def compose(self) -> ComposeResult:
         with self.frame("Keys"):

@@ -1,7 +1,5 @@
 """The Memory view: the team's newest notes, and a search of them."""
 
-from collections.abc import Iterator, Sequence
-
 from anyio import to_thread
 from rich.text import Text
 from textual import work
@@ -12,9 +10,9 @@ from textual.widgets import Input
 from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line
 from crew.tui.feed import Feed
-from crew.tui.host import Found, Host
 from crew.tui.pager import Pager
 from crew.tui.painter import literal
+from crew.tui.steering import Host
 
 
 class MemorySearch(Container):
@@ -40,14 +38,11 @@ class MemorySearch(Container):
         try:
             found = await to_thread.run_sync(self._host.search_memory, self._feed.state, query, abandon_on_cancel=True)
             nothing = "Nothing was found." if query else "The team has no notes yet."
-            lines = list(_lines(found)) or [Text(nothing, "muted")]
+            lines = [] if found else [Text(nothing, "muted")]
+            for text, origin in found:
+                lines += [Text(f"◆ {one_line(origin, 200)}", "accent"), literal(text.strip()), Text()]
         except CrewError as error:
             lines = [literal(str(error), "warn")]
         self._notes.show(lambda _: lines)
         self._notes.border_title = "Best matches" if query else "Newest notes"
         self._notes.scroll_home(animate=False)
-
-
-def _lines(found: Sequence[Found]) -> Iterator[Text]:
-    for text, origin in found:
-        yield from (Text(f"◆ {one_line(origin, 200)}", "accent"), literal(text.strip()), Text())

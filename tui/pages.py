@@ -8,9 +8,9 @@ from rich.text import Text
 from textual.strip import Strip
 
 from crew.protocols.threads import Thread
-from crew.tui.activity import live_block, working_threads
+from crew.tui.activity import live_block
 from crew.tui.blocks import Block, block_of
-from crew.tui.feed import Feed, Scope
+from crew.tui.feed import TEAM, Feed, Scope
 from crew.tui.layout import body, brief_lines, heading
 from crew.tui.painter import Painter
 
@@ -37,7 +37,9 @@ class Pages:
 
     def live_lines(self, painter: Painter, width: int, height: int) -> list[Strip]:
         """The live activity, in no more than about half of the height."""
-        threads = working_threads(self.feed, self.scope)
+        threads = self.feed.active(self.scope)
+        if self.scope == TEAM:
+            threads = [thread for thread in threads if thread.activity != "waiting" and thread.kind != "reflection"]
         if len(threads) > max(height // 10, 1):
             return self._live_in_brief(threads, painter, width, max(height // 3, 1))
         lines, before = [], self.block(self.end - 1) if self.end else None

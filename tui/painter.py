@@ -16,8 +16,10 @@ from rich.syntax import Syntax
 from rich.text import Text
 from rich.theme import Theme as RichTheme
 from textual.app import App
+from textual.content import Content
 from textual.strip import Strip
 from textual.theme import Theme
+from textual.widget import Widget
 
 from crew.protocols.text import printable
 from crew.tui.theme import styles_of
@@ -37,6 +39,13 @@ def fold(line: Text, width: int) -> list[Text]:
         return [line]
     pieces = chop_cells(line.plain, max(width, 2))
     return list(line.divide(itertools.accumulate(map(len, pieces[:-1]))))
+
+
+def label(pane: Widget, title: str, subtitle: str = "") -> None:
+    """Set the titles as plain text, and only if they changed, since setting one redraws the whole pane."""
+    for name, words in (("border_title", Content(title)), ("border_subtitle", Content(subtitle))):
+        if (getattr(pane, name) or "") != words.markup:
+            setattr(pane, name, words if words.plain else None)
 
 
 class _Heading(Heading):

@@ -8,11 +8,10 @@ from textual.containers import Container
 
 from crew.protocols.text import one_line
 from crew.protocols.threads import TaskState
-from crew.tui.borders import label
 from crew.tui.feed import Feed, Scope
 from crew.tui.graph import NODE, Drawn, draw
 from crew.tui.pager import Pager
-from crew.tui.painter import literal
+from crew.tui.painter import label, literal
 from crew.tui.sidebar import Tasks
 from crew.tui.theme import TASK_MARKS, hue_of
 

@@ -6,12 +6,10 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.events import Paste
 from textual.widgets import Button, Input
 
 from crew.protocols.events import Asked
-from crew.protocols.text import printable
-from crew.tui.dialogs import Dialog, buttons
+from crew.tui.dialogs import Dialog, LineInput, buttons
 from crew.tui.pager import Pager
 from crew.tui.painter import fold, literal
 
@@ -29,12 +27,6 @@ def exact_lines(text: str, width: int) -> Iterator[Text]:
             shown.append(*((f"<U+{ord(piece):04X}>", "found") if index % 2 else (piece, "")))
         shown.highlight_regex(r'^ *"\w+":', "json.key")
         yield from fold(shown, width)
-
-
-class LineInput(Input):
-    def _on_paste(self, event: Paste) -> None:
-        """Textual would keep only the first line."""
-        event.text = " ".join(printable(event.text.replace("\r", "\n")).splitlines())
 
 
 class Question(Dialog[str]):

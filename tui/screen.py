@@ -15,19 +15,17 @@ from crew.memory.journal.follow import POLL_SECONDS
 from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL
 from crew.protocols.threads import TaskState
-from crew.tui.banner import Banner
 from crew.tui.composer import Composer
 from crew.tui.feed import TEAM, Feed, Scope
 from crew.tui.files import Files
 from crew.tui.finder import Finder
-from crew.tui.header import Meters, Title
-from crew.tui.host import Host
 from crew.tui.memory_search import MemorySearch
 from crew.tui.plan import Plan
 from crew.tui.questions import Question
 from crew.tui.rows import Rows
 from crew.tui.sidebar import Agents, Chosen, Tasks
-from crew.tui.steering import Steering
+from crew.tui.status import Banner, Meters, Title
+from crew.tui.steering import Host, Steering
 from crew.tui.transcript import Transcript
 
 VIEWS = {"talk": "Talk", "plan": "Plan", "files": "Files", "memory": "Memory"}
@@ -57,7 +55,7 @@ class RunScreen(Steering):
         super().__init__(feed, host)
         self.transcript, self.composer = Transcript(feed), Composer(feed)
         self._agents, self._tasks, self._plan, self._files = Agents(feed), Tasks(feed), Plan(feed), Files(feed)
-        self._title, self._meters, self._banner = Title(feed), Meters(feed), Banner()
+        self._title, self._meters, self._banner = Title(feed), Meters(feed), Banner(feed)
         self._finder, self._views = Finder(self.transcript), ContentSwitcher(initial="talk")
         self._error = ""
         self._last_status: object = None
@@ -108,7 +106,7 @@ class RunScreen(Steering):
     def _sync(self) -> None:
         self._title.refresh()
         self._meters.refresh()
-        self._banner.sync(self.feed.state, self.resuming, self._error)
+        self._banner.sync(self.resuming, self._error)
         self.composer.sync()
         match self._views.current:
             case "plan":

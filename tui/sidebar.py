@@ -12,9 +12,9 @@ from crew.protocols.spending import Spend
 from crew.protocols.text import one_line
 from crew.protocols.threads import Thread
 from crew.tui.activity import activity_label
-from crew.tui.borders import label
 from crew.tui.feed import TEAM, Feed, Scope
 from crew.tui.formatting import count, dollars
+from crew.tui.painter import label
 from crew.tui.rows import Rows
 from crew.tui.theme import TASK_MARKS, hue_of
 

@@ -1,22 +1,33 @@
 """The user's actions on a run. They post events to its journal, which the run's process acts on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from anyio import to_thread
 from textual import work
 from textual.screen import Screen
 
 from crew.memory.journal import controls
+from crew.memory.journal.runs import RunFolder
+from crew.memory.lessons import Lesson
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
 from crew.protocols.records import Task
+from crew.protocols.state import State
 from crew.protocols.text import one_line, printable
-from crew.tui.dialogs import BudgetDialog, Confirmation
+from crew.tui.dialogs import BudgetDialog, Confirmation, RatingDialog
 from crew.tui.feed import Feed
-from crew.tui.host import Host
 from crew.tui.questions import Approval, Question
-from crew.tui.rating import RatingDialog
+
+
+@dataclass(frozen=True)
+class Host:
+    """Each callback runs in a thread, may block, and raises `CrewError` with a message for the user."""
+
+    resume: Callable[[RunFolder], None]
+    search_memory: Callable[[State, str], Sequence[tuple[str, str]]]  # texts and origins; with no query, the newest
+    rate: Callable[[RunFolder, bool, str | None, str | None], Lesson | None]  # run, good, task, note
 
 
 class Steering(Screen[None]):
@@ -70,9 +81,10 @@ class Steering(Screen[None]):
 
     @work
     async def cancel(self, task: str) -> None:
+        replans = self.feed.state.tasks[task].replans
         text = "Its work stops, and the tasks that wait for it stay pending until it is replaced."
         if await self._confirmed(f"Cancel the task {one_line(task, 40)}?", text, "Cancel the task"):
-            self.post(ev.CancelAsked(task))
+            self.post(ev.CancelAsked(task, replans))
 
     @work
     async def action_budget(self) -> None:

@@ -10,12 +10,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from crew.protocols.text import one_line, printable
-from crew.tui.borders import label
 from crew.tui.feed import TEAM, Feed, Scope
 from crew.tui.layout import highlight
 from crew.tui.pages import Pages
-from crew.tui.painter import painter_of
+from crew.tui.painter import label, painter_of
 
+_EMPTY = Text("Nothing has been said here yet.", "muted")
 Place = tuple[int, int]  # an entry's position, and a line of it
 
 
@@ -51,11 +51,8 @@ class Transcript(Widget, can_focus=True):
 
     def sync(self) -> None:
         kind, name = self.pages.scope
-        label(
-            self,
-            f"{kind.capitalize()} {one_line(name)}" if name else "Whole team",
-            "Esc follows the end" * bool(self._top),
-        )
+        title = f"{kind.capitalize()} {one_line(name)}" if name else "Whole team"
+        label(self, title, "Esc follows the end" * bool(self._top))
         self._view = self._live = None
         self.refresh()
 
@@ -213,11 +210,8 @@ class Transcript(Widget, can_focus=True):
                 skipped = 0
                 if len(view) == self.size.height:
                     break
-            self._view = view or [((0, 0), line) for line in self._nothing_yet()]
+            self._view = view or [((0, 0), line) for line in painter_of(self.app).wrapped(_EMPTY, self.size.width - 2)]
         return self._view
-
-    def _nothing_yet(self) -> list[Strip]:
-        return painter_of(self.app).wrapped(Text("Nothing has been said here yet.", "muted"), self.size.width - 2)
 
     def _thumb(self) -> range:
         view, height, total = self._visible(), self.size.height, self.pages.end + 1

@@ -7,21 +7,7 @@ from typing import Annotated
 
 import typer
 
-from crew.cli import (
-    changes,
-    doctor,
-    inspecting,
-    lessons,
-    measuring,
-    notes,
-    rating,
-    running,
-    serving,
-    steering,
-    teams,
-    trying,
-    watching,
-)
+from crew.cli import changes, inspecting, lessons, measuring, notes, running, serving, steering, teams, trying
 from crew.cli.console import STOPPED, tell
 from crew.cli.options import flag
 from crew.protocols.errors import CrewError, first_cause
@@ -34,11 +20,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (running.run, running.resume, watching.watch, trying.try_, trying.demo, serving.serve),
+    "Run": (running.run, running.resume, inspecting.watch, trying.try_, trying.demo, serving.serve),
     "Steer": (steering.say, steering.answer, steering.stop),
     "Look": (inspecting.runs, inspecting.show, inspecting.log, changes.diff, changes.undo, inspecting.audit),
-    "Learn": (rating.rate, measuring.eval_, measuring.improve, rating.export),
-    "Set up": (teams.init, teams.validate, teams.schema, teams.import_, doctor.doctor),
+    "Learn": (lessons.rate, measuring.eval_, measuring.improve, lessons.export),
+    "Set up": (teams.init, teams.validate, teams.schema, teams.import_, teams.doctor),
 }
 for panel, commands in _PANELS.items():
     for command in commands:
@@ -48,9 +34,7 @@ app.add_typer(notes.app, name="memory", rich_help_panel="Set up")
 
 
 @app.callback(invoke_without_command=True)
-def _before_any_command(
-    version: Annotated[bool, flag("--version", "Show the version.")] = False,
-) -> None:
+def _before_any_command(version: Annotated[bool, flag("--version", "Show the version.")] = False) -> None:
     if version:
         from importlib import metadata
 

@@ -11,13 +11,13 @@ from crew.protocols.text import one_line, printable
 
 def diff(run: LatestRun = None) -> None:
     """Show what a run changed in its workspace."""
-    from crew.launch.recovery import caught_up
+    from crew.launch.recovery import recovered_state
     from crew.memory.journal.runs import find_run
     from crew.memory.versions import Versions
     from crew.workspace.diffs import diff_file
 
     folder = find_run(run)
-    with caught_up(folder) as state, closing(Versions(folder.path)) as versions:
+    with recovered_state(folder) as state, closing(Versions(folder.path)) as versions:
         diffs = [diff_file(versions, path, file.original, file.latest) for path, file in sorted(state.files.items())]
     if text := "".join(diffs):
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
@@ -27,13 +27,13 @@ def diff(run: LatestRun = None) -> None:
 
 def undo(run: RunId) -> None:
     """Revert what a run changed. Files that were changed since are skipped, and listed."""
-    from crew.launch.recovery import caught_up
+    from crew.launch.recovery import recovered_state
     from crew.memory.journal.runs import find_run
     from crew.memory.versions import Versions
     from crew.workspace.undo import undo
 
     folder = find_run(run)
-    with caught_up(folder, alone=True) as state, closing(Versions(folder.path)) as versions:
+    with recovered_state(folder, alone=True) as state, closing(Versions(folder.path)) as versions:
         undone = undo(state, versions)
     echo(f"Put back {len(undone.restored)} file(s) in {state.started.workspace}.")
     if undone.left:

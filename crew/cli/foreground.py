@@ -1,11 +1,9 @@
-"""Carrying a run in this process: its signals, its display and its exit status."""
+"""Runs a launch in this process, with its display, its signal handling and its exit status."""
 
 import gc
-import os
 import signal
-import sys
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, nullcontext, suppress
 from functools import partial
 from typing import NoReturn
 
@@ -15,9 +13,10 @@ import typer
 from crew.cli.console import INTERRUPTED, STOPPED, can_show_tui, tell
 from crew.cli.progress import Progress, question_lines
 from crew.cli.summary import print_json, summarise
-from crew.cli.terminal import show_tui
+from crew.cli.terminal import redirected, show_tui
 from crew.launch.launcher import Launch
 from crew.memory.journal import controls
+from crew.memory.journal.follow import follow
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.errors import first_cause
 from crew.protocols.events import Asked
@@ -26,28 +25,16 @@ from crew.protocols.state import State
 _EXIT_STATUS = {"done": 0, "failed": 1, "stopped": STOPPED, "running": STOPPED}
 
 
-def attend(launch: Launch, json: bool, no_tui: bool) -> NoReturn:
+def run_in_foreground(launch: Launch, json: bool, no_tui: bool) -> NoReturn:
     # What is loaded by now lives as long as the process, and scanning it again and again costs a large team dearly.
     gc.freeze()
     gc.set_threshold(20_000)
-    work = _go_with_tui if can_show_tui() and not (json or no_tui) else _go_plainly
-    with _stdout_set_aside() if json else nullcontext():
-        interrupted = anyio.run(_until_signalled, partial(work, launch))
+    with_tui = can_show_tui() and not (json or no_tui)
+    go = partial(_go_with_tui, launch) if with_tui else partial(launch.go, [Progress(tell)])
+    with redirected(1, to=2) if json else nullcontext():  # what a user's tool prints must not get among the JSON
+        interrupted = anyio.run(_until_signalled, go)
     assert launch.state is not None
     leave(launch.state, json, interrupted)
-
-
-@contextmanager
-def _stdout_set_aside() -> Iterator[None]:
-    """What a user's tool or its child prints must not get among the JSON."""
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(kept, 1)
-        os.close(kept)
 
 
 def leave(state: State, json: bool, interrupted: bool = False) -> NoReturn:
@@ -56,10 +43,6 @@ def leave(state: State, json: bool, interrupted: bool = False) -> NoReturn:
         with suppress(OSError):
             print_json(state)
     raise typer.Exit(INTERRUPTED if interrupted and state.status == "stopped" else _EXIT_STATUS[state.status])
-
-
-async def _go_plainly(launch: Launch) -> None:
-    await launch.go([Progress(tell)])
 
 
 async def _go_with_tui(launch: Launch) -> None:
@@ -92,20 +75,18 @@ async def _follow(folder: RunFolder) -> None:
     state, progress = State(), Progress(tell)
     known, waiting = folder.last_seq(), folder.state().questions
     try:
-        for entry in folder.follow():
-            if entry is None:
-                await anyio.sleep(0.1)
-                continue
-            seq, event = entry
-            state.apply(event)
-            if seq > known or (isinstance(event, Asked) and event.id in waiting):
-                progress(event, state)
+        async with aclosing(follow(folder)) as batches:
+            async for batch in batches:
+                for seq, event in batch:
+                    state.apply(event)
+                    if seq > known or (isinstance(event, Asked) and event.id in waiting):
+                        progress(event, state)
     except anyio.get_cancelled_exc_class():
         controls.stop(folder)
         raise
 
 
-async def _until_signalled(go: Callable[[], Awaitable[None]]) -> bool:
+async def _until_signalled(go: Callable[[], Awaitable[object]]) -> bool:
     interrupted = False
 
     async def listen() -> None:

@@ -1,12 +1,16 @@
-"""`crew runs`, `show`, `log` and `audit`."""
+"""`crew runs`, `show`, `watch`, `log` and `audit`."""
 
+import gc
 import json
+import os
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, echo
 
+from crew.cli.console import can_show_tui
 from crew.cli.options import Json, LatestRun, flag
 from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line, printable
@@ -61,6 +65,22 @@ def show(run: LatestRun = None, as_json: Json = False) -> None:
         print_json(state)
     else:
         echo(summarise(state))
+
+
+def watch(run: LatestRun = None, owned: Annotated[bool, Option("--owned", hidden=True)] = False) -> None:
+    """Watch a live or past run, and message its agents."""
+    from crew.memory.journal.runs import find_run
+
+    folder = find_run(run)
+    if not can_show_tui():
+        raise CrewError(f"`crew watch` needs a terminal. For plain lines: crew log {folder.id} --follow")
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # where Textual draws
+    gc.disable()  # all that loads now is kept, so collecting would only slow the start
+    from crew.cli.tui_host import run_tui
+
+    run_tui(folder, owned)
+    if not owned and folder.live:
+        echo(f"Run {folder.id} goes on. To stop it: crew stop {folder.id}")
 
 
 def log(

@@ -1,12 +1,14 @@
-"""`crew lessons`: what the user has taught a team."""
+"""`crew lessons`, `rate` and `export`: what the user teaches a team."""
 
+import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Typer, echo
+from typer import Argument, Option, Typer, echo
 
-from crew.cli.options import TeamFile, TeamName
+from crew.cli.console import tell
+from crew.cli.options import RunId, TeamFile, TeamName
 from crew.protocols.records import ALL
 from crew.protocols.text import one_line, plain_name, printable
 
@@ -62,6 +64,40 @@ def forget(
 
     lessons_of(_setup(file, team)).forget(ids)
     echo(f"Forgot {len(set(ids))} lesson(s).")
+
+
+def rate(
+    run: RunId,
+    verdict: Annotated[Literal["good", "bad"], Argument(case_sensitive=False)],
+    task: Annotated[str | None, Option(metavar="ID", help="Rate this task, instead of the whole run.")] = None,
+    note: Annotated[str | None, Option(help="A lesson for the task's agent, or for the whole team.")] = None,
+) -> None:
+    """Rate a run or a task. A note becomes a lesson for later runs."""
+    from crew.learning import feedback
+    from crew.memory.journal.runs import find_run
+
+    lesson = feedback.rate(find_run(run), verdict == "good", task, note)
+    subject = f"task {task} of run {run}" if task else f"run {run}"
+    tell(f"Rated {subject} {verdict}. {lesson_saved(lesson) if lesson else ''}".strip())
+
+
+def export(
+    format: Annotated[
+        Literal["sft", "dpo"], Option(case_sensitive=False, help="sft: good work. dpo: good and bad pairs.")
+    ],
+) -> None:
+    """Print rated work as JSON Lines, for fine-tuning with TRL."""
+    from crew.learning.rated import dpo_rows, rated_work, sft_rows
+
+    rows = list((sft_rows if format == "sft" else dpo_rows)(rated_work()))
+    for row in rows:
+        echo(json.dumps(row))
+    if rows:
+        tell(f"Exported {len(rows)} example(s).")
+    elif format == "sft":
+        tell("Nothing to export: sft needs work that is rated good. See `crew rate`.")
+    else:
+        tell("Nothing to export: dpo needs a task that is rated good in one run, bad in another. See `crew rate`.")
 
 
 def lesson_saved(lesson: "Lesson") -> str:

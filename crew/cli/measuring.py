@@ -40,7 +40,7 @@ def eval_(
     """Score teams or models on a set of cases."""
     from crew.learning import display
     from crew.learning.cases import cases_path, load_cases
-    from crew.learning.evaluation import contenders
+    from crew.learning.evaluation import open_variants
     from crew.learning.scores import score
     from crew.learning.trials import run_trials
     from crew.teamfile.load import load_setup
@@ -51,9 +51,9 @@ def eval_(
         for team in teams or [""]
         for model in models or [""]
     ]
-    with contenders(setups, path, chosen, repeat, fresh, tell) as entered:
-        # The contenders take turns, so that an evaluation that is cut short still compares them.
-        trials = list(chain(*zip(*(contender.trials for contender in entered), strict=True)))
+    with open_variants(setups, path, chosen, repeat, fresh, tell) as entered:
+        # The variants take turns, so that an evaluation that is cut short still compares them.
+        trials = list(chain(*zip(*(variant.trials for variant in entered), strict=True)))
         if known := sum(bool(trial.verdict) for trial in trials):
             tell(f"{known} of {len(trials)} results are from an earlier try. To start again, add --fresh.")
         cut_short = STOPPED
@@ -62,9 +62,9 @@ def eval_(
                 run_trials(trials, parallel, ended)
         except KeyboardInterrupt:
             cut_short = INTERRUPTED
-        overall, scores = score(trials), [score(contender.trials) for contender in entered]
+        overall, scores = score(trials), [score(variant.trials) for variant in entered]
     if as_json:
-        named = [{"team": contender.bench.setup.name, "model": contender.bench.model} for contender in entered]
+        named = [{"team": variant.group.setup.name, "model": variant.group.model} for variant in entered]
         totals = {key: value for key, value in asdict(overall).items() if key != "cases"}
         echo(json.dumps(totals | {"teams": [name | asdict(s) for name, s in zip(named, scores, strict=True)]}))
     else:
@@ -72,7 +72,7 @@ def eval_(
     if failed := [trial for trial in trials if trial.verdict and not trial.passed]:
         tell(display.log_hint(failed[0]))
     if overall.unfinished:
-        reasons = {trial.bench: trial.stopped for trial in trials if trial.stopped}.values()
+        reasons = {trial.group: trial.stopped for trial in trials if trial.stopped}.values()
         tell("\n".join([*dict.fromkeys(reasons), f"{overall.unfinished} unfinished, and not counted. {_RESUME_HINT}"]))
         raise Exit(cut_short)
 
@@ -111,9 +111,9 @@ def improve(
         except (Halt, KeyboardInterrupt) as stop:
             tell(f"{str(stop) or 'Interrupted.'}\n{_RESUME_HINT}")
             raise Exit(STOPPED if isinstance(stop, Halt) else INTERRUPTED) from None
-        purse = search.bench.purse
-    echo(printable(display.finding_text(finding)))
-    tell(f"Spent: ${purse.usd:.4f} of ${purse.budget.usd:g}, {purse.tokens:,} tokens, {purse.calls} calls.")
+        spending = search.group.spending
+    echo(printable(display.result_text(finding)))
+    tell(f"Spent: ${spending.usd:.4f} of ${spending.budget.usd:g}, {spending.tokens:,} tokens, {spending.calls} calls.")
     if not finding.wins:
         return
     if not setup.file:

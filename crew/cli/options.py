@@ -17,9 +17,6 @@ Json = Annotated[bool, flag("--json", "Print JSON on stdout, and nothing else.")
 TeamFile = Annotated[Path | None, Option("--file", "-f", help="The team file. By default teams.yaml, if there is one.")]
 TeamName = Annotated[str | None, Option("--team", "-t", help="The team. The file's first by default.")]
 ModelName = Annotated[str | None, Option("--model", help="A model's name, or an entry of the team file.")]
-Usd = Annotated[float | None, Option(help="The run's total budget in dollars.")]
-Tokens = Annotated[int | None, Option(help="The run's total budget in tokens.")]
-Minutes = Annotated[float | None, Option(help="The run's total budget in minutes.")]
 NoTui = Annotated[bool, flag("--no-tui", "Print plain progress, even on a terminal.")]
 Engine = Annotated[
     str | None, Option(metavar="local|dask", help="Where tasks run: in this process, or on Dask workers.")

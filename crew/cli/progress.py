@@ -10,11 +10,11 @@ from crew.protocols.text import clip, one_line
 from crew.roles.catalog import has_event
 
 _LONG = 1000  # characters, for a line that must be read whole
-# Their own events say what these did.
+_NEVER_CUT = (ev.Asked, ev.RunResumed, ev.RunStarted, ev.Alert, ev.Message, ev.CallEnded)
 
 
 class Progress:
-    """Is shown each event after the state has taken it in."""
+    """An observer that writes a line or two for each event."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
@@ -24,13 +24,9 @@ class Progress:
         if lines := _lines(event, state):
             minutes, seconds = divmod(int(state.seconds()), 60)
             start = f"{minutes:2}:{seconds:02} {one_line(_speaker(event, state), 60):<18}"
-            if not _must_be_whole(event):
+            if not isinstance(event, _NEVER_CUT):
                 lines = [one_line(line, self._width) for line in lines]
             self._write("\n".join(f"{start} {line}" for line in lines))
-
-
-def _must_be_whole(event: ev.Event) -> bool:
-    return isinstance(event, ev.Asked | ev.RunResumed | ev.RunStarted | ev.Alert | ev.Message | ev.CallEnded)
 
 
 def _speaker(event: ev.Event, state: State) -> str:

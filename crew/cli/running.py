@@ -6,24 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from crew.cli.console import can_ask, tell
-from crew.cli.options import (
-    Engine,
-    Json,
-    Minutes,
-    ModelName,
-    NoTui,
-    RunId,
-    Scheduler,
-    TeamFile,
-    TeamName,
-    Tokens,
-    Usd,
-    flag,
-)
+from crew.cli.options import Engine, Json, ModelName, NoTui, RunId, Scheduler, TeamFile, TeamName, flag
 from crew.protocols.errors import CrewError
 
 if TYPE_CHECKING:
     from crew.teamfile.setup import Setup
+
+Usd = Annotated[float | None, Option(help="The run's total budget in dollars.")]
+Tokens = Annotated[int | None, Option(help="The run's total budget in tokens.")]
+Minutes = Annotated[float | None, Option(help="The run's total budget in minutes.")]
 
 
 def run(
@@ -48,7 +39,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a team on a goal."""
-    from crew.cli.foreground import attend
+    from crew.cli.foreground import run_in_foreground
     from crew.launch.launcher import start
     from crew.teamfile.load import load_setup
 
@@ -65,18 +56,18 @@ def run(
     )
     if refine:
         setup, goal = refined(setup, goal)
-    attend(start(setup, goal, workspace, id, tell, engine, scheduler), json, no_tui)
+    run_in_foreground(start(setup, goal, workspace, id, tell, engine, scheduler), json, no_tui)
 
 
 def refined(setup: "Setup", goal: str | None) -> tuple["Setup", str]:
     """For --refine: the setup with what is left of its budget, and the goal that the user accepts."""
-    from crew.learning.refining import propose, settle
+    from crew.learning.refining import confirm_goal, propose
 
     given = setup.goal(goal)
     tell("Asking the model for success criteria.")
     setup, proposed = propose(setup, given, tell)
     if can_ask():
-        return setup, settle(given, proposed, tell)
+        return setup, confirm_goal(given, proposed, tell)
     tell(f"\n{proposed}\n\nThere is no terminal to ask on, so the run takes this as its goal.")
     return setup, proposed
 
@@ -93,12 +84,12 @@ def resume(
 ) -> None:
     """Continue after a crash, a stop or a spent budget, or with a new message after the end."""
     from crew.cli import demo
-    from crew.cli.foreground import attend, leave
+    from crew.cli.foreground import leave, run_in_foreground
     from crew.launch import launcher
     from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
     if resumed := demo.resume(folder, lambda: launcher.resume(folder, tell, usd, tokens, minutes, engine, scheduler)):
-        attend(resumed, json, no_tui)
+        run_in_foreground(resumed, json, no_tui)
     tell(f"This run has ended. To give it more to do, first write to it: crew say {run} all TEXT")
     leave(folder.state(), json)

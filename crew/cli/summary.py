@@ -24,7 +24,7 @@ def print_json(state: State) -> None:
 
 
 def summarise(state: State) -> str:
-    changed = {path: file for path, file in sorted(state.files.items()) if file.original != file.latest}
+    changed = state.changed_files
     tasks = sorted(state.tasks.values(), key=lambda task: task.status == "done" and len(state.tasks) > _MAX_LINES)
     parts = [
         _wrapped(f"Run {state.started.run}: {state.status}. {clip(state.reason, 2000)}"),
@@ -34,7 +34,7 @@ def summarise(state: State) -> str:
         _listed(f"Files changed in {state.started.workspace}", [_file_line(*item) for item in changed.items()]),
         _spend(state),
         *("\n".join(question_lines(asked, state)) for asked in state.questions.values()),
-        _listed("Next", _next_commands(state, bool(changed))),
+        _listed("Next", _next_commands(state)),
     ]
     return printable("\n\n".join(filter(None, parts)))
 
@@ -85,20 +85,20 @@ def _calls(count: int) -> str:
     return f"{count:,} call{'s' * (count != 1)}"
 
 
-def _next_commands(state: State, changed: bool) -> list[str]:
+def _next_commands(state: State) -> list[str]:
     run, budget = state.started.run, state.budget
     if state.status == "running":
         return [f"crew watch {run}"]
     commands = {}
     if state.status == "stopped":
         doubled = {
-            "--usd": f"{budget.usd * 2 or 1:g}",
-            "--tokens": budget.tokens * 2,
-            "--minutes": math.ceil(budget.minutes * 2),
+            "usd": f"{budget.usd * 2 or 1:g}",
+            "tokens": budget.tokens * 2,
+            "minutes": math.ceil(budget.minutes * 2),
         }
-        flags = "".join(f" {flag} {total}" for flag, total in doubled.items() if flag in state.reason)
-        commands[f"crew resume {run}{flags}"] = "go on"
-    if changed:
+        flag = f" --{state.limit} {doubled[state.limit]}" if state.limit else ""
+        commands[f"crew resume {run}{flag}"] = "go on"
+    if state.changed_files:
         commands |= {f"crew diff {run}": "see the changes", f"crew undo {run}": "take them back"}
     if state.status == "failed":
         commands[f"crew log {run}"] = "see what happened"

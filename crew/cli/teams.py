@@ -1,13 +1,13 @@
-"""The commands that write, check, describe and convert team files."""
+"""The commands that set a team up: `crew init`, `validate`, `schema`, `import` and `doctor`."""
 
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option, echo
 
 from crew.cli.console import tell
-from crew.cli.options import TeamFile, flag
+from crew.cli.options import ModelName, TeamFile, TeamName, flag
 from crew.protocols.errors import CrewError
 from crew.protocols.text import printable
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from crew.teamfile.setup import Setup
 
 
-def init(file: Annotated[Path, typer.Option("--file", "-f", help="The file to write.")] = Path("teams.yaml")) -> None:
+def init(file: Annotated[Path, Option("--file", "-f", help="The file to write.")] = Path("teams.yaml")) -> None:
     """Write a starter team file."""
     from importlib.resources import files
 
@@ -73,12 +73,24 @@ def schema() -> None:
 
 
 def import_(
-    path: Annotated[Path, typer.Argument(help="A CrewAI project or its config folder, or an ai_settings.yaml.")],
+    path: Annotated[Path, Argument(help="A CrewAI project or its config folder, or an ai_settings.yaml.")],
 ) -> None:
     """Print a team file for a CrewAI or Auto-GPT setup."""
     from crew.teamfile.importing.convert import convert
 
     text, notes = convert(path)
-    typer.echo(text.encode(), nl=False)  # UTF-8, whatever the terminal's encoding
+    echo(text.encode(), nl=False)  # UTF-8, whatever the terminal's encoding
     for note in notes:
         tell(note)
+
+
+def doctor(file: TeamFile = None, team: TeamName = None, model: ModelName = None) -> None:
+    """Test the model, the sandbox and the embedder, and say what to fix."""
+    from crew.cli.health import diagnose
+    from crew.teamfile.load import load_setup
+
+    healthy = True
+    for part, works, text in diagnose(load_setup(file, team).override(model=model), tell):
+        echo(printable(f"{'✓' if works else '✗'} {part}: {text}"))
+        healthy &= works
+    raise Exit(0 if healthy else 1)

@@ -21,7 +21,9 @@ async def show_tui(folder: RunFolder) -> bool:
     """Show the TUI until the user quits it. Returns False if it failed."""
     while not folder.last_seq():
         await anyio.sleep(0.02)
-    with _output_buffered() as terminal, _terminal_modes_restored():
+    with _output_buffered() as terminal, ExitStack() as stack:
+        stack.enter_context(suppress(termios.error))  # the terminal may be gone
+        stack.callback(termios.tcsetattr, 0, termios.TCSANOW, termios.tcgetattr(0))
         command = [*CREW, "watch", "--owned", "--", folder.id]
         process = await anyio.open_process(command, stdin=None, stdout=terminal, stderr=terminal)
         try:
@@ -40,27 +42,28 @@ async def show_tui(folder: RunFolder) -> bool:
 
 
 @contextmanager
+def redirected(descriptor: int, to: int) -> Iterator[int]:
+    """Point a file descriptor elsewhere, for child processes too. Yields a copy of the original."""
+    original = os.dup(descriptor)
+    os.dup2(to, descriptor)
+    try:
+        yield original
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+@contextmanager
 def _output_buffered() -> Iterator[int]:
     """Buffer this process's output, which would corrupt the screen, and print it afterwards. Yields the real stdout."""
     with tempfile.TemporaryFile() as held:
-        real = {number: os.dup(number) for number in (1, 2)}
-        for number in real:
-            os.dup2(held.fileno(), number)
         try:
-            yield real[1]
+            with redirected(1, to=held.fileno()) as terminal, redirected(2, to=held.fileno()):
+                yield terminal
         finally:
-            for number, copy in real.items():
-                os.dup2(copy, number)
-                os.close(copy)
             held.seek(0)
             with suppress(OSError):
                 shutil.copyfileobj(held, sys.stderr.buffer)
                 sys.stderr.flush()
-
-
-@contextmanager
-def _terminal_modes_restored() -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.enter_context(suppress(termios.error))  # the terminal may be gone
-        stack.callback(termios.tcsetattr, 0, termios.TCSANOW, termios.tcgetattr(0))
-        yield

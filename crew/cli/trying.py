@@ -1,8 +1,13 @@
 """`crew try` and `crew demo`: two first looks at Crew."""
 
+import shutil
+from pathlib import Path
+
 from crew.cli.console import tell
 from crew.cli.options import Json, ModelName, NoTui
+from crew.protocols.errors import CrewError
 
+EXAMPLE = Path(__file__).parent / "demo" / "fix-a-bug"
 _UNWATCHED_SPEED = 40
 
 
@@ -11,10 +16,19 @@ def try_(model: ModelName = None, no_tui: NoTui = False, json: Json = False) -> 
 
     They work on a copy under ./crew-work. With no key set, the embedded model is downloaded and used.
     """
-    from crew.cli.demo.example import start
-    from crew.cli.foreground import attend
+    from crew.cli.foreground import run_in_foreground
+    from crew.launch.launcher import start
+    from crew.memory.journal.runs import new_run
+    from crew.teamfile.load import load_setup
 
-    attend(start(model, tell), json, no_tui)
+    setup = load_setup(EXAMPLE / "teams.yaml", None).override(model=model)
+    id = f"try-{new_run(None).id}"
+    copy = Path("crew-work", id)
+    try:
+        shutil.copytree(EXAMPLE / "project", copy, copy_function=shutil.copyfile)
+    except OSError as error:
+        raise CrewError(f"The example cannot be copied to {copy} ({error}). Run this in another folder.") from error
+    run_in_foreground(start(setup, None, copy, id, tell), json, no_tui)
 
 
 def demo(no_tui: NoTui = False, json: Json = False) -> None:
@@ -25,6 +39,6 @@ def demo(no_tui: NoTui = False, json: Json = False) -> None:
     No money is spent.
     """
     from crew.cli.demo import start
-    from crew.cli.foreground import attend
+    from crew.cli.foreground import run_in_foreground
 
-    attend(start(tell, _UNWATCHED_SPEED if json else 1), json, no_tui)
+    run_in_foreground(start(tell, _UNWATCHED_SPEED if json else 1), json, no_tui)

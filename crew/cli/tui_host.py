@@ -1,20 +1,52 @@
-"""The callbacks of the TUI's `Host`. They import lazily, so that the TUI opens quickly."""
+"""Runs the TUI in this process, with the callbacks of its `Host`. They import lazily, so that it opens quickly."""
 
+import asyncio
+import gc
+import os
+import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing
 
-from crew.cli.console import CREW
+from crew.cli.console import CREW, STOPPED
 from crew.memory.journal.follow import Follower
 from crew.memory.journal.runs import RunFolder
 from crew.memory.lessons import Lesson
 from crew.protocols.errors import CrewError
 from crew.protocols.events import RunResumed
 from crew.protocols.state import State
+from crew.tui.app import CrewApp
+from crew.tui.feed import Feed
+from crew.tui.steering import Host
 
 _RELEASE_TIMEOUT = 5  # seconds to wait for an ended run's process to release its lock
 _MAX_NOTES = 30
+
+
+def run_tui(folder: RunFolder, owned: bool) -> None:
+    parent = os.getppid()
+    app = CrewApp(Feed(folder), Host(resume_detached, search_memory, rate), owned)
+    gc.freeze()
+    gc.enable()
+
+    async def leave_with_parent() -> None:
+        """Quit if the `crew run` that opened the TUI has died, since its shell now has the terminal."""
+        while not owned or os.getppid() == parent:
+            await asyncio.sleep(0.2)
+        app.exit()
+
+    async def run() -> None:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        watcher = asyncio.create_task(leave_with_parent())
+        await app.run_async()
+        watcher.cancel()
+
+    asyncio.run(run())
+    if app.return_code:
+        sys.exit(STOPPED)
 
 
 def resume_detached(folder: RunFolder) -> None:

@@ -74,14 +74,9 @@ def create_app(service: Service, token: str) -> ASGIApp:
     async def name_methods(request: Request, _: Exception) -> Response:
         """Starlette's `Allow` header lists only the methods of the first route with this path."""
         routes = [route for route in router.routes if isinstance(route, APIRoute)]
-        methods = [
-            method
-            for route in routes
-            if route.path_regex.match(request.scope["path"])
-            for method in route.methods or ()
-        ]
+        matching = [route for route in routes if route.path_regex.match(request.scope["path"])]
         refusal = _problem(405, "This path takes another method. See the `Allow` header.")
-        refusal.headers["Allow"] = ", ".join(methods) or "GET"
+        refusal.headers["Allow"] = ", ".join(method for route in matching for method in route.methods or ()) or "GET"
         return refusal
 
     return AuthMiddleware(app, token)

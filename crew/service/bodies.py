@@ -1,4 +1,4 @@
-"""Request and response bodies, other than a run's `Result`. NotFound keys are rejected."""
+"""Request and response bodies, other than a run's `Result`. Unknown keys are rejected."""
 
 from typing import Annotated, cast
 

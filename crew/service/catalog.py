@@ -1,6 +1,6 @@
 """What a client may choose: one of the server's teams, a budget within the team's, and inputs used only in prose."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TypedDict
 
 from crew.protocols.records import Budget
@@ -16,22 +16,16 @@ class Totals(TypedDict, total=False):
     minutes: float
 
 
-class TeamCatalog:
-    """The teams that the server offers, by name. The first is the default."""
-
-    def __init__(self, setups: Iterable[Setup]) -> None:
-        self.teams = {setup.name: setup for setup in setups}
-
-    def choose(self, team: str | None, inputs: Mapping[str, str], totals: Totals) -> Setup:
-        name = plain_name(team) if team else next(iter(self.teams))
-        if not (setup := self.teams.get(name)):
-            raise NotFound(f"There is no team '{one_line(name)}'. {suggest(name, self.teams)}")
-        require_within(totals, setup.budget())
-        allowed = client_inputs(setup)
-        for given in inputs:
-            if plain_name(given) not in map(plain_name, allowed):
-                raise Forbidden(f"'{one_line(given)}' is not an input that a client may set. {suggest(given, allowed)}")
-        return setup.override(inputs=inputs, **totals)
+def choose_team(teams: Mapping[str, Setup], team: str | None, inputs: Mapping[str, str], totals: Totals) -> Setup:
+    name = plain_name(team) if team else next(iter(teams))
+    if not (setup := teams.get(name)):
+        raise NotFound(f"There is no team '{one_line(name)}'. {suggest(name, teams)}")
+    require_within(totals, setup.budget())
+    allowed = client_inputs(setup)
+    for given in inputs:
+        if plain_name(given) not in map(plain_name, allowed):
+            raise Forbidden(f"'{one_line(given)}' is not an input that a client may set. {suggest(given, allowed)}")
+    return setup.override(inputs=inputs, **totals)
 
 
 def client_inputs(setup: Setup) -> dict[str, str | None]:

@@ -64,7 +64,7 @@ async def list_teams(service: ServiceDep) -> list[bodies.Team]:
             inputs=client_inputs(setup),
             budget=bodies.Limits(usd=(budget := setup.budget()).usd, tokens=budget.tokens, minutes=budget.minutes),
         )
-        for name, setup in service.catalog.teams.items()
+        for name, setup in service.teams.items()
     ]
 
 

@@ -1,6 +1,6 @@
 """Executes many runs in one process, up to a limit, and queues the rest. One run's fault does not affect another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 
 import anyio
@@ -10,10 +10,12 @@ from anyio.to_thread import run_sync
 from crew.launch.launcher import Launch
 from crew.launch.readiness import Say
 from crew.memory.journal.follow import POLL_SECONDS, Follower
+from crew.memory.journal.runs import STATUS_EVENTS, RunFolder
+from crew.memory.journal.store import row
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError, first_cause
+from crew.runtime.coordinator import INTERRUPTED
 from crew.runtime.faults import report_fault
-from crew.service.journals import active_controls, is_final_end, last_status_event, record
 from crew.service.store import Store
 
 _QUEUED = "It is queued, and starts when the server has room."
@@ -37,7 +39,7 @@ class RunPool:
         notice = [ev.Alert("notice", "", _QUEUED)] if queued else []
         try:
             self._store.mark(launch.folder.id, unfinished=True)
-            await run_sync(record, launch, [*launch.opening, *notice])
+            await run_sync(_record, launch, [*launch.opening, *notice])
         except BaseException:
             launch.locks.close()
             raise
@@ -54,7 +56,7 @@ class RunPool:
                 if queued:
                     await self._wait_for_turn(launch)
                     # Resuming keeps the wait out of the budget's minutes.
-                    record(launch, [ev.RunResumed(), *active_controls(launch.folder)])
+                    _record(launch, [ev.RunResumed(), *active_controls(launch.folder)])
                 self._say(f"Run {run}: {(await launch.go()).status}.")
             except Exception as fault:  # noqa: BLE001 - whatever it is, the other runs go on
                 self._record_fault(launch, fault)
@@ -77,4 +79,30 @@ class RunPool:
         reason = str(cause) if isinstance(cause, CrewError) else report_fault(fault, launch.folder.path, secrets)
         self._say(secrets.scrub(f"Run {launch.folder.id}: stopped. {reason}"))
         with suppress(CrewError):
-            record(launch, [ev.RunEnded("stopped", reason)])
+            _record(launch, [ev.RunEnded("stopped", reason)])
+
+
+def _record(launch: Launch, events: Iterable[ev.Event]) -> None:
+    """Append events to a run whose lock this process holds, but which is not executing."""
+    with closing(launch.folder.journal()) as journal:
+        journal.append([row(launch.environment.secrets.scrub_event(event)) for event in events])
+
+
+def last_status_event(folder: RunFolder) -> ev.Event | None:
+    """The latest start, resumption or end. None for a run that was deleted, or never began."""
+    if not folder.journal_path.exists():
+        return None
+    with closing(folder.journal()) as journal:
+        events = list(journal.read(only=STATUS_EVENTS))
+    return events[-1][1] if events else None
+
+
+def is_final_end(event: ev.Event) -> bool:
+    """Whether the run ended for any reason but the server shutting down."""
+    return isinstance(event, ev.RunEnded) and event.reason != INTERRUPTED
+
+
+def active_controls(folder: RunFolder) -> list[ev.Event]:
+    """A stop or pause in force. Resuming clears these, so the server records them again when it resumes by itself."""
+    state = folder.state(only=(ev.RunStarted, ev.RunResumed, ev.StopAsked, ev.PauseSet))
+    return [ev.StopAsked()] if state.stop_asked else [ev.PauseSet(True)] if state.paused else []

@@ -14,13 +14,12 @@ from crew.launch.readiness import Say, allow_open_files
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets
 from crew.service.app import create_app
-from crew.service.catalog import TeamCatalog
 from crew.service.service import Service, Settings
 from crew.service.store import Store
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
 
-_THREADS_PER_RUN = 4
+_THREADS_PER_RUN = 4  # the default limits on threads and open files suit only one run
 _OPEN_FILES = 65_536
 
 
@@ -39,11 +38,12 @@ async def serve(
             "`crew serve` needs a token for its clients. Set one: export CREW_TOKEN=$(openssl rand -hex 24)"
         )
     secrets = Secrets(variables.get(name, "") for setup in setups for name in setup.secret_names(variables))
-    _raise_limits(settings.max_runs)
+    anyio.to_thread.current_default_thread_limiter().total_tokens += _THREADS_PER_RUN * settings.max_runs
+    allow_open_files(_OPEN_FILES)
     with ExitStack() as resources:
         store = Store(setups[0].file or Path.cwd(), resources)
         listener = resources.enter_context(_listen(*address))
-        service = Service(TeamCatalog(setups), store, secrets, settings, log)
+        service = Service({setup.name: setup for setup in setups}, store, secrets, settings, log)
         parts: list[AbstractAsyncContextManager[None]] = [service.open()]
         if slack_allowed:
             from crew.service.slack.connection import sign_in
@@ -70,13 +70,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _greeting(listener: socket.socket, service: Service) -> str:
     host, port = listener.getsockname()[:2]
-    greeting = f"Serving {', '.join(service.catalog.teams)} at http://{f'[{host}]' if ':' in host else host}:{port}"
+    greeting = f"Serving {', '.join(service.teams)} at http://{f'[{host}]' if ':' in host else host}:{port}"
     if ipaddress.ip_address(host).is_loopback:
         return greeting
     return f"{greeting}\nThis is plain HTTP, and other machines can reach it. Put a proxy with TLS in front."
-
-
-def _raise_limits(max_runs: int) -> None:
-    """Raise the limits on threads and open files, whose defaults suit only one run."""
-    anyio.to_thread.current_default_thread_limiter().total_tokens += _THREADS_PER_RUN * max_runs
-    allow_open_files(_OPEN_FILES)

@@ -1,9 +1,8 @@
 """What a client can do with the server's runs, whether it comes over HTTP or from Slack."""
 
-import dataclasses
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,11 +20,11 @@ from crew.protocols.result import Result, result_of
 from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
 from crew.protocols.text import one_line
-from crew.service.catalog import TeamCatalog, Totals, require_within
+from crew.service.catalog import Totals, choose_team, require_within
 from crew.service.errors import Busy, NotFound
-from crew.service.journals import active_controls, is_final_end, last_status_event
-from crew.service.run_pool import RunPool
+from crew.service.run_pool import RunPool, active_controls, is_final_end, last_status_event
 from crew.service.store import Store
+from crew.teamfile.setup import Setup
 
 _RELEASE_TIMEOUT = 10  # seconds to wait for an ending run to release its lock
 
@@ -42,7 +41,7 @@ class Settings:
 class Service:
     """Submits, steers and reports on the server's runs. It works only inside `open`."""
 
-    catalog: TeamCatalog
+    teams: Mapping[str, Setup]  # by name; the first is the default
     store: Store
     secrets: Secrets
     settings: Settings
@@ -95,7 +94,7 @@ class Service:
     async def submit(
         self, goal: str | None, team: str | None, inputs: Mapping[str, str], totals: Totals, id: str | None = None
     ) -> RunFolder:
-        setup, folder = self.catalog.choose(team, inputs, totals), new_run(id)
+        setup, folder = choose_team(self.teams, team, inputs, totals), new_run(id)
         root, on = self.settings.workspaces / folder.id, self.settings.engine
         async with self._admit():
             started = await run_sync(launcher.start, setup, goal, root, folder.id, self.log, on.engine, on.scheduler)
@@ -107,7 +106,7 @@ class Service:
         state = await run_sync(folder.state)
         if state.status == "running":
             raise CrewError(f"Run '{folder.id}' is running. Only one that has stopped or ended can be resumed.")
-        team = self.catalog.teams.get(state.started.team)
+        team = self.teams.get(state.started.team)
         require_within(totals, team.budget() if team else state.budget)
         await self.wait_until_released(folder)
         async with self._admit():
@@ -147,9 +146,9 @@ class Service:
     def describe(self, state: State) -> Result:
         result = result_of(state)
         if result.status == "running" and (place := self.pool.place_in_queue(result.run)):
-            return dataclasses.replace(result, reason=f"It is queued, at place {place}.")
+            return replace(result, reason=f"It is queued, at place {place}.")
         if result.status == "stopped" and (why := self._recovery_errors.get(result.run)):
-            return dataclasses.replace(result, reason=why)
+            return replace(result, reason=why)
         return result
 
     async def latest(self, limit: int, before: str | None) -> list[Result]:

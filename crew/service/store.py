@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from crew.launch.ownership import hold
+from crew.launch.locks import hold
 from crew.memory.database import Schema
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError

@@ -6,14 +6,14 @@ import pytest
 from crew.memory.locks import try_lock
 from crew.protocols import events as ev
 from crew.protocols.records import Agent, Cost, Outcome, Task
-from tests.support.journals import Written, dev_run
+from tests.support.journals import FakeRun, dev_run
 
 pytestmark = pytest.mark.anyio
 HOSTILE = "[/x] [@click=app.quit]list[int] <b>\x1b]0;t\x07\x1b[2J &#x202e; `c` [l](http://a.test) :smile:"
 
 
 async def test_hostile_text_stays_text_in_every_view(watch):
-    with closing(Written(goal=HOSTILE, agents=[HOSTILE])) as run:
+    with closing(FakeRun(goal=HOSTILE, agents=[HOSTILE])) as run:
         run.add(ev.Planned((Task(HOSTILE, HOSTILE, HOSTILE),)))
         run.add(ev.ThreadOpened(HOSTILE, "task", HOSTILE, HOSTILE, thread="a"))
         run.step("a", HOSTILE, HOSTILE, {HOSTILE: HOSTILE}, HOSTILE, run.change(HOSTILE, None, HOSTILE), ok=False)
@@ -127,7 +127,7 @@ async def test_a_run_that_dies_and_is_resumed_elsewhere(run, watch):
 
 
 async def test_another_run_opens_from_the_picker(run, watch):
-    with closing(Written("other", "Another goal.")):
+    with closing(FakeRun("other", "Another goal.")):
         async with watch(run) as user:
             await user.press("ctrl+o")
             await user.click("other")

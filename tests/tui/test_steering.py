@@ -9,7 +9,7 @@ from crew.protocols.errors import CrewError
 from crew.protocols.records import Agent
 from crew.runtime.stores import lessons_of
 from crew.teamfile.load import load_setup
-from tests.support.journals import Written
+from tests.support.journals import FakeRun
 
 pytestmark = pytest.mark.anyio
 
@@ -106,7 +106,7 @@ async def test_pause_budget_cancel_and_stop(run, watch):
 
 async def test_rating_the_run_and_a_task_with_a_lesson(watch):
     dev = load_setup(None, "dev")
-    with closing(Written(setup=dev.model_dump(mode="json", exclude_defaults=True))) as run:
+    with closing(FakeRun(setup=dev.model_dump(mode="json", exclude_defaults=True))) as run:
         run.start("a")
         async with watch(run) as user:
             assert "Rate the run" in await user.press("ctrl+n")

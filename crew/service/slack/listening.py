@@ -14,10 +14,10 @@ from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL
 from crew.protocols.state import State
 from crew.protocols.text import plain_name
+from crew.service.catalog import choose_team
 from crew.service.service import Service
 from crew.service.slack import messages
-from crew.service.slack.sending import Sender
-from crew.service.slack.threads import Thread
+from crew.service.slack.sending import Sender, Thread
 
 _NEW_MESSAGE_SUBTYPES = (None, "thread_broadcast", "file_share")  # other subtypes are edits, joins and the like
 _NOT_ALLOWED = "You are not among those who may use Crew here. Ask whoever runs it to add you or this channel."
@@ -81,8 +81,8 @@ class Listener:
         self.group.start_soon(self.sender.post_ephemeral, where, user, self.service.secrets.scrub(str(error)))
 
     async def _start(self, thread: Thread, text: str) -> None:
-        team, goal = _labelled(text, self.service.catalog.teams)
-        if not goal and not self.service.catalog.choose(team, {}, {}).team.goal:
+        team, goal = _labelled(text, self.service.teams)
+        if not goal and not choose_team(self.service.teams, team, {}, {}).team.goal:
             raise CrewError("Mention me with a goal, as in: @Crew write a haiku to haiku.md")
         await self.service.submit(goal, team, {}, {}, thread.run)
 

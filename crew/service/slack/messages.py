@@ -44,7 +44,7 @@ def progress(result: Result) -> Post:
 
 
 def ending(end: RunEnded, state: State) -> Post:
-    changed = [one_line(path) for path, file in sorted(state.files.items()) if file.original != file.latest]
+    changed = [one_line(path) for path in state.changed_files]
     spent = f"Spent ${state.accounts.total.usd:.4f} of ${state.budget.usd:g}."
     next_step = "with `resume` to go on" if end.status == "stopped" else "to ask for more"
     return plain(

@@ -11,11 +11,10 @@ from crew.memory.journal.follow import follow
 from crew.protocols import events as ev
 from crew.protocols.records import HUMAN
 from crew.protocols.state import State
-from crew.service.journals import is_final_end
+from crew.service.run_pool import is_final_end
 from crew.service.service import Service
 from crew.service.slack import messages
-from crew.service.slack.sending import Sender
-from crew.service.slack.threads import PREFIX, Thread
+from crew.service.slack.sending import PREFIX, Sender, Thread
 
 _SECONDS_PER_UPDATE = 1.5  # Slack allows an app about 50 edits a minute, in all its threads together
 _MIN_UPDATE_SECONDS = 3

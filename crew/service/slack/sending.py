@@ -1,6 +1,7 @@
-"""Sends messages to Slack, retrying through outages. Slack's errors never reach a run."""
+"""Slack threads, and sending to them with retries through outages. Slack's errors never reach a run."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import aiohttp
 import anyio
@@ -9,10 +10,24 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from crew.launch.readiness import Say
 from crew.service.slack.messages import Post, plain
-from crew.service.slack.threads import Thread
 
+PREFIX = "slack-"
 _LONGEST_WAIT = 60  # seconds
 _TRANSIENT_ERRORS = ("ratelimited", "internal_error", "service_unavailable", "request_timeout")
+
+
+class Thread(NamedTuple):
+    channel: str
+    ts: str
+
+    @property
+    def run(self) -> str:
+        """Named after the thread, so that no retry and no restart can give a thread a second run."""
+        return f"{PREFIX}{self.channel}-{self.ts}"
+
+    @classmethod
+    def of(cls, run: str) -> Self:
+        return cls(*run.removeprefix(PREFIX).split("-"))
 
 
 @dataclass

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from crew.service.slack.listening import as_typed
-from crew.service.slack.threads import Thread
+from crew.service.slack.sending import Thread
 from tests.support.model_server import PATIENCE, Gate, Say, call
 from tests.support.serving import ServeProcess, solo
 from tests.support.slack_server import APP_TOKEN, BOT, BOT_TOKEN, SlackServer, buttons, parsed, shown

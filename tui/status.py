@@ -1,9 +1,10 @@
-"""The run's name, state and goal, and the meters of its budget."""
+"""The one-line widgets: the run's title, the meters of its budget, and the banner of what needs the user."""
 
 from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
+from crew.protocols.state import State
 from crew.protocols.text import one_line
 from crew.tui.feed import Feed
 from crew.tui.formatting import clock, count, dollars
@@ -11,11 +12,16 @@ from crew.tui.painter import painter_of
 from crew.tui.theme import TASK_MARKS
 
 
-class Title(Widget):
+class StatusLine(Widget):
     def __init__(self, feed: Feed) -> None:
         super().__init__()
         self._feed = feed
 
+    def draw(self, text: Text, right: Text | None = None) -> Strip:
+        return painter_of(self.app).line(text, self.size.width, right).apply_style(self.rich_style)
+
+
+class Title(StatusLine):
     def render_line(self, y: int) -> Strip:
         state = self._feed.state
         status: str = state.status
@@ -24,14 +30,10 @@ class Title(Widget):
         mark, style = TASK_MARKS.get(status, ("‖" if status == "paused" else "■", "warn"))
         name = Text.assemble(("crew ", "accent"), one_line(self._feed.folder.id, 24), style="bold")
         text = Text.assemble(name, (f"  {mark} {status}  ", style), (one_line(state.started.goal, 300), "muted"))
-        return painter_of(self.app).line(text, self.size.width).apply_style(self.rich_style)
+        return self.draw(text)
 
 
-class Meters(Widget):
-    def __init__(self, feed: Feed) -> None:
-        super().__init__()
-        self._feed = feed
-
+class Meters(StatusLine):
     def render_line(self, y: int) -> Strip:
         spent, budget, seconds = self._feed.state.accounts.total, self._feed.state.budget, self._feed.seconds
         about = "≤" * bool(spent.unconfirmed_usd)
@@ -45,7 +47,7 @@ class Meters(Widget):
             Text.assemble(now, (f"{limit} ", "muted"), _bar(used / total if total else 0, length))
             for now, limit, used, total in meters
         )
-        return painter_of(self.app).line(text, self.size.width).apply_style(self.rich_style)
+        return self.draw(text)
 
     async def on_click(self) -> None:
         await self.run_action("screen.budget")
@@ -55,3 +57,37 @@ def _bar(share: float, length: int) -> Text:
     filled = min(max(round(share * length), share > 0), length)
     style = "bad" if share >= 0.9 else "warn" if share >= 0.75 else "primary"
     return Text.assemble(("━" * filled, style), ("━" * (length - filled), "faint"))
+
+
+class Banner(StatusLine):
+    _text = _key = _action = ""
+
+    def sync(self, resuming: bool, error: str) -> None:
+        self._text, self._key, self._action = (f"✗ {error}", "", "") if error else _notice(self._feed.state, resuming)
+        self.display = bool(self._text)
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        return self.draw(Text(one_line(self._text, 300)), Text(f"  {self._key}", "bold"))
+
+    async def on_click(self) -> None:
+        if self._action:
+            await self.run_action(f"screen.{self._action}")
+
+
+def _notice(state: State, resuming: bool) -> tuple[str, str, str]:
+    """The banner's text, its key hint, and the action that a click runs."""
+    if resuming:
+        return "● Resuming…", "", ""
+    if asked := next(iter(state.questions.values()), None):
+        wants, verb = ("needs approval", "reviews") if asked.kind == "approval" else ("asks", "answers")
+        place = f"(1 of {len(state.questions)}) " * (len(state.questions) > 1)
+        return f"? {place}{asked.agent} {wants}: {asked.text[:1000]}", f"Ctrl+G {verb}", "answer"
+    if state.status == "stopped":
+        keys = "Ctrl+L budget · " * bool(state.limit) + "Ctrl+R resumes"
+        return f"■ {state.reason}", keys, "resume"
+    if state.status != "running" and state.mail.unread_from_person():
+        return "◌ The run ended before your message came.", "Ctrl+R resumes", "resume"
+    if state.status == "running" and state.paused:
+        return "‖ Paused. Calls and commands in flight will finish.", "Ctrl+R resumes", "resume"
+    return "", "", ""
