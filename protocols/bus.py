@@ -31,14 +31,14 @@ class Bus:
 
     def publish(self, event: ev.Event) -> None:
         if isinstance(event, _WAKING) or (self._waits and isinstance(event, ev.CallEnded)):
-            self.ring()
+            self.wake()
 
-    def ring(self) -> None:
-        """Wake the caller of `news`, which then checks the waits with `deliver`."""
+    def wake(self) -> None:
+        """Wake the caller of `woken`, which then checks the waits with `deliver`."""
         if not self._send.statistics().current_buffer_used:
             self._send.send_nowait(None)
 
-    async def news(self) -> None:
+    async def woken(self) -> None:
         await self._receive.receive()
 
     async def wait(self, waiter: str, on: Awaited, until: Callable[[], object]) -> bool:
@@ -46,7 +46,7 @@ class Bus:
         if until():
             return True
         wait = self._waits[waiter] = _Wait(on, until)
-        self.ring()
+        self.wake()
         try:
             await wait.over.wait()
             await anyio.lowlevel.checkpoint_if_cancelled()

@@ -12,6 +12,10 @@ class CommandError(Exception):
 class Halt(Exception):
     """The run cannot go on now, but can be resumed: a spent budget, a bad key, a full disk."""
 
+    def __init__(self, reason: str, limit: str = "") -> None:
+        super().__init__(reason)
+        self.limit = limit  # as in `RunEnded`
+
 
 def first_cause(error: BaseException) -> BaseException:
     """The first error inside any exception groups, in which task groups wrap even a single error."""

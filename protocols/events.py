@@ -40,6 +40,7 @@ class RunEnded(Event, frozen=True):
     status: RunStatus
     reason: str = ""
     summary: str = ""
+    limit: str = ""  # the part of the budget that ran out: usd, tokens or minutes
 
 
 class EngineChosen(Event, frozen=True):
@@ -122,6 +123,7 @@ class StopAsked(Posted, frozen=True):
 
 class CancelAsked(Posted, frozen=True):
     task: str
+    replans: int | None = None  # as in `TaskState`, so that it cannot hit a task that has replaced the one meant
 
 
 # Tasks

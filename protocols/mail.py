@@ -44,6 +44,12 @@ class Mail:
             if message.sender != except_from:
                 self._keep(message, to)
 
+    def reclaim(self, address: str, forwarded_to: str) -> None:
+        """Undo `forward` for what is still unread, because the address is in use again."""
+        for message in [message for message in self._waiting[forwarded_to] if message.to == address]:
+            self._waiting[forwarded_to].remove(message)
+            self._keep(message, address)
+
     def take_back(self, messages: list[Message]) -> None:
         """Mark as unread what a cancelled conversation's model never saw, unless another conversation has it."""
         for message in messages:

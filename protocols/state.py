@@ -23,8 +23,7 @@ class State:
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.status: RunStatus = "running"
-        self.reason = ""
-        self.summary = ""
+        self.reason = self.summary = self.limit = ""  # as in `RunEnded`
         self.paused = False
         self.stop_asked = False
         self.agents: dict[str, Agent] = {}
@@ -62,6 +61,11 @@ class State:
     def seconds(self, now: float = 0.0) -> float:
         """Time charged to the budget, up to `now` or else to the last event."""
         return self._seconds + (max(now - self._last_time, 0.0) if self.clock_runs else 0.0)
+
+    @property
+    def changed_files(self) -> dict[str, FileHistory]:
+        """Those that differ from how the run found them, in order of path."""
+        return {path: file for path, file in sorted(self.files.items()) if file.original != file.latest}
 
     def agent_in(self, role: str) -> Agent | None:
         return next((agent for agent in self.agents.values() if agent.role == role), None)
@@ -122,7 +126,7 @@ class State:
                 self.paused = event.paused
             case ev.StopAsked():
                 self.stop_asked = True
-            case ev.CancelAsked():
+            case ev.CancelAsked() if (task := self.tasks.get(event.task)) and event.replans in (None, task.replans):
                 self.to_cancel.add(event.task)
 
     def _apply_to_thread(self, thread: Thread, event: ev.Event) -> bool:
@@ -221,17 +225,19 @@ class State:
                 self._resume()
             case ev.RunEnded():
                 self.status, self.reason, self.summary = event.status, event.reason, event.summary
+                self.limit = event.limit
                 self.abandon()
 
     def _resume(self) -> None:
-        self.status, self.reason, self.summary = "running", "", ""
+        self.status, self.reason, self.summary, self.limit = "running", "", "", ""
         self.paused = self.stop_asked = False
         self.abandon()
 
     def _add_task(self, task: Task) -> None:
         above = self.tasks[task.parent] if task.parent else None
         if old := self.tasks.get(task.id):  # what the earlier try changed is still to be reviewed
-            self.tasks[task.id] = TaskState(task, old.position, originals=old.originals)
+            self.tasks[task.id] = TaskState(task, old.position, originals=old.originals, replans=old.replans + 1)
+            self.mail.reclaim(task.id, old.task.agent)
         else:
             self.tasks[task.id] = TaskState(task, (*(above.position if above else ()), len(self.tasks)))
         self.to_cancel.discard(task.id)
@@ -241,7 +247,7 @@ class State:
     def _open(self, event: ev.ThreadOpened) -> None:
         task = self.tasks.get(event.task)
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent)
-        self.threads[thread.id], thread.seen = thread, dict(event.seen)
+        self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
         if task and event.kind == "task":
             task.status, task.thread = "running", thread.id
             own_address = () if event.task in self.agents else (event.task,)

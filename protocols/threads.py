@@ -19,6 +19,7 @@ class TaskState:
     thread: str = ""
     parts: list[str] = field(default_factory=list)
     originals: dict[str, str | None] = field(default_factory=dict)  # each changed file's version before the task
+    replans: int = 0  # how many earlier tasks had this id
     check_passed: bool = False
     review: Outcome | None = None  # the critic's latest
 
@@ -60,6 +61,7 @@ class Thread:
     unanswered: list[Message] = field(default_factory=list)  # from a person, and read since the last reply
     seen: dict[str, str] = field(default_factory=dict)
     instructed: set[str] = field(default_factory=set)  # the subfolders whose AGENTS.md it has been given
+    briefed: tuple[str, ...] = ()  # the files that its brief showed
     remark: str = ""  # the last thing that it said beside its commands
     steps: int = 0
     setbacks: int = 0

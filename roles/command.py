@@ -24,8 +24,9 @@ Action = Callable[..., Awaitable[str | Result]]
 #   files: complete the file changes that it recorded, or run it again if there are none.
 #   never: tell the agent that it was interrupted.
 Recovery = Literal["read", "journal", "files", "never"]
-# What a command is useless without. `notes` are the team's memory or the conversation's summarised steps.
-Need = Literal["", "teammates", "memory", "notes"]
+# What a command is useless without. `notes` are the team's memory or the conversation's summarised steps,
+# and `python` is a task whose files are all Python.
+Need = Literal["", "teammates", "memory", "notes", "python"]
 # Roles are given commands by group. A command with none is only for the agents that a team file gives it to.
 Group = Literal["", "planning", "reading", "editing", "executing", "web", "teamwork"]
 
@@ -128,7 +129,7 @@ class Builtin:
     ends: tuple[ThreadKind, ...] = ()  # the kinds of conversation that it ends; every agent has it in just those
     has_event: bool = False  # it records an event of its own, which screens show in place of the call
     needs: Need = ""
-    variant_of: str = ""  # it is granted and approved with that command, and offered only in the short profile
+    variant_of: str = ""  # it is granted and approved with that command; the short profile offers it instead
     short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
     blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`
 

@@ -41,7 +41,7 @@ class Toolbox:
         return self._granted[agent, kind]
 
     def tools(self, agent: Agent, kind: ThreadKind, offer: Offer) -> tuple[Tool, ...]:
-        """What a request offers. A list of commands that the user chose is offered whole."""
+        """What a request offers. A list of commands that the user chose is not thinned out."""
         if (key := (agent, kind, offer)) not in self._tools:
             self._tools[key] = tuple(
                 command.short_tool if offer.short and isinstance(command, Builtin) else command.tool
@@ -74,7 +74,10 @@ def _fits(name: str, agent: Agent, kind: ThreadKind) -> bool:
 
 
 def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) -> bool:
-    if command.variant_of and not offer.short:
+    variants = [
+        each for each in BUILTINS.values() if each.variant_of and offer.short and each.needs not in offer.lacking
+    ]
+    if (command.variant_of and command not in variants) or any(each.variant_of == command.name for each in variants):
         return False
     if agent.commands != (role := role_of(agent)).commands or command.name in _always(kind):
         return True

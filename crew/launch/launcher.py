@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from crew.cluster import IN_PROCESS, choose_engine, open_engine
-from crew.launch.ownership import hold, lock_workspace
+from crew.launch.locks import hold, lock_workspace
 from crew.launch.readiness import Say, endpoints_of, price_warnings, start_warnings
 from crew.memory.journal.runs import RunFolder, new_run
 from crew.models.endpoint import Endpoint

@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
-from crew.launch.ownership import hold, lock_workspace
+from crew.launch.locks import hold, lock_workspace
 from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import row
 from crew.memory.versions import Versions
@@ -20,7 +20,7 @@ from crew.workspace.shared import SharedWorkspace
 
 
 @contextmanager
-def caught_up(folder: RunFolder, alone: bool = False) -> Iterator[State]:
+def recovered_state(folder: RunFolder, alone: bool = False) -> Iterator[State]:
     """The run's state, with an interrupted command's changes. With `alone`, no run may be live in its workspace."""
     with ExitStack() as locks:
         locked = hold(folder.lock_path, locks)

@@ -99,7 +99,8 @@ class Coordinator:
         try:
             await work()
         except* (Halt, CrewError) as halts:
-            self._end(ev.RunEnded("stopped", str(first_cause(halts))))
+            cause = first_cause(halts)
+            self._end(ev.RunEnded("stopped", str(cause), limit=cause.limit if isinstance(cause, Halt) else ""))
         except* Exception as faults:  # noqa: BLE001
             self._stop_for_fault(faults)
 
@@ -122,7 +123,8 @@ class Coordinator:
             if state.stop_asked:
                 raise Halt("It was asked to stop.")
             if state.seconds(time.time()) >= state.budget.minutes * 60:
-                raise Halt(f"The time ran out after {state.budget.minutes:g} minutes. Resume with a higher --minutes.")
+                spent = f"The time ran out after {state.budget.minutes:g} minutes."
+                raise Halt(f"{spent} Resume with a higher --minutes.", "minutes")
             if (drafts := run.drafts.changed()) is not None:
                 self._journal.recorder.show_drafts(drafts)
             await anyio.sleep(_TICK_SECONDS)
@@ -149,7 +151,7 @@ class Coordinator:
                 self._start_task(task, thread_id)
             if self._workers or state.paused:
                 self._break_stall()
-                await self._journal.bus.news()
+                await self._journal.bus.woken()
             elif ending := await self._conclusion():
                 return self._end(ending)
 
@@ -160,7 +162,7 @@ class Coordinator:
             return
         if "budget" in awaited:
             if not self._state.accounts.in_flight:
-                raise Halt(self._run.gateway.ledger.shortfall())
+                raise self._run.gateway.ledger.exhausted()
         elif "person" not in awaited:
             self._journal.bus.give_up_one(self._workers)
 
@@ -170,7 +172,7 @@ class Coordinator:
                 await self._guard(work)
             finally:
                 self._workers.discard(thread_id)
-                self._journal.bus.ring()
+                self._journal.bus.wake()
 
         self._workers.add(thread_id)
         self._group.start_soon(worker)

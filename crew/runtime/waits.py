@@ -45,7 +45,7 @@ class Waits:
         if not (may_lend and self._scheduler.slots(outer.agent).release(outer.id)):
             yield
             return
-        self._bus.ring()
+        self._bus.wake()
         yield
         await self.take_slot(outer)
 
@@ -56,7 +56,7 @@ class Waits:
             yield
         finally:
             self._reviews.release(author.id)
-            self._bus.ring()
+            self._bus.wake()
 
     async def take_turn(self) -> None:
         """In a large team, let conversations go on a few at a time.

@@ -1,7 +1,8 @@
 teams:
   fix:
-    goal: The shares that bills.py works out do not always add up to the bill. Find the cause and fix it.
+    goal: The last few items of a list never get a page. Fix the bug in pages.py.
     agents: [manager, coder, critic]
-    check: python3 -B -m unittest check_bills
-    protect: [check_bills.py]
+    check: python3 -B -m unittest check_pages
+    protect: [check_pages.py]
+    memory: false
     budget: {minutes: 10}

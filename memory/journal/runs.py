@@ -3,7 +3,7 @@
 import re
 import secrets
 import shutil
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,19 +58,6 @@ class RunFolder:
         """0 until the run has recorded something."""
         with closing(self.journal()) as journal:
             return journal.last_seq()
-
-    def follow(self) -> Generator[tuple[int, Event] | None]:
-        """Each event with its number, until no process owns the run. None means caught up: wait, then ask again."""
-        seq = 0
-        with closing(self.journal()) as journal:
-            while True:
-                live = self.live  # asked first, or the last events could be missed
-                for entry in journal.read(seq):
-                    seq = entry[0]
-                    yield entry
-                if not live:
-                    return
-                yield None
 
     def state(self, only: Iterable[type[Event]] = ()) -> State:
         """The run as it stands. `only` folds just those types, for a quick look at a long run."""

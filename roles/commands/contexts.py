@@ -8,7 +8,7 @@ from crew.protocols.ports import AgentContext, Workspace
 from crew.protocols.text import plain_name, suggest
 from crew.roles.command import builtin
 from crew.roles.files.access import exists, read_text
-from crew.roles.verification.templates import departures, folder_name, template_path
+from crew.roles.verification.templates import folder_name, template_faults, template_path
 
 _USUAL_CARD = Path(__file__).parents[1] / "prompts" / "context-card.md"
 
@@ -59,7 +59,7 @@ async def create_context(ctx: AgentContext, name: str, text: str) -> str:
     if exists(ctx.workspace, path := card_path(name := folder_name(name))):
         raise CommandError(f"The context '{name}' exists already. Switch to it, or choose another name.")
     await ctx.workspace.change({path: text.encode()})
-    gaps = " ".join(departures(_card_template(ctx.workspace), text))
+    gaps = " ".join(template_faults(_card_template(ctx.workspace), text))
     return f"Created {path}." + (f" Against the form of a card: {gaps}" if gaps else "")
 
 

@@ -1,14 +1,20 @@
 """Writing, editing, moving and deleting files."""
 
+from typing import Annotated
+
 from anyio.to_thread import run_sync
+from pydantic import Field
 
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import AgentContext
 from crew.roles.command import builtin
 from crew.roles.commands.editing.excerpts import changed_lines
+from crew.roles.commands.editing.functions import replace_functions
 from crew.roles.commands.editing.replacing import Replaced, replace
 from crew.roles.commands.editing.syntax import find_fault, is_checked, new_fault
 from crew.roles.files.text import TextFile, decode
+
+PythonCode = Annotated[str, Field(json_schema_extra={"contentMediaType": "text/x-python"})]
 
 _BROKEN = " It is not valid {0.language} now. Line {0.line}: {0.message}."
 _UNFINISHED = " It is not valid {0.language} yet, which is fine if more follows. Line {0.line}: {0.message}."
@@ -58,6 +64,21 @@ async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_al
     how = f" in {edited.places} places" * (edited.places > 1) + ", fitting the indentation" * edited.reindented
     note = await _syntax_note(_BROKEN, path, before, edited.text)
     return f"Edited {path}{how}.{note} {await run_sync(changed_lines, before, edited.text)}"
+
+
+@builtin("files", group="editing", variant_of="edit_file", needs="python", blocks={"code": "\n"})
+async def replace_function(ctx: AgentContext, path: str, code: PythonCode) -> str:
+    """Replace a function in a Python file with a correct one, written without its docstring."""
+    names: list[str] = []
+
+    def edit(data: bytes, version: str | None) -> bytes:
+        nonlocal names
+        file = decode(data if version else ctx.workspace.read(path)[0])  # which explains a missing file
+        text, names = replace_functions(file.text, code)
+        return file.encode(text)
+
+    await ctx.workspace.update(path, edit)
+    return f"Replaced {', '.join(names)} in {path}."
 
 
 @builtin("files", group="editing", blocks={"text": "\n"})

@@ -1,5 +1,6 @@
-"""Done means checked: the outputs, then the check, then the critic."""
+"""Decides whether a task that was handed in is done: by its outputs, then its check, then the critic's review."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from crew.protocols.text import clip
 from crew.protocols.threads import Thread
 from crew.roles.files.access import exists, read_text
 from crew.roles.verification.citations import citations, unknown
-from crew.roles.verification.templates import departures, template_path
+from crew.roles.verification.templates import template_faults, template_path
 
 CHECK_SECONDS = 900
 _MARKDOWN = (".md", ".markdown")
@@ -56,7 +57,12 @@ def check_output(ran: Execution, root: Path) -> str:
 
 
 def check_failure(check: Checked) -> str:
-    return f"The check `{check.command}` failed:\n{clip(check.output, 6000)}"
+    return f"The check `{check.command}` failed:\n{excerpt(check.output, 6000)}"
+
+
+def excerpt(output: str, room: int) -> str:
+    """A check's output in `room` characters, without the ruled lines that test runners draw."""
+    return clip(re.sub(r"^\n?([=-])\1{19,}\n", "", output, flags=re.MULTILINE), room)
 
 
 def _output_faults(workspace: Workspace, task: Task) -> Iterator[str]:
@@ -68,7 +74,9 @@ def _output_faults(workspace: Workspace, task: Task) -> Iterator[str]:
                 yield from _schema_faults(path, read_text(workspace, path), task)
             elif task.template and path.lower().endswith(_MARKDOWN):
                 template, text = (read_text(workspace, p) for p in (template_path(task.template), path))
-                yield from (f"{path} does not follow its template: {fault}" for fault in departures(template, text))
+                yield from (
+                    f"{path} does not follow its template: {fault}" for fault in template_faults(template, text)
+                )
         except CommandError as error:
             yield str(error)
 

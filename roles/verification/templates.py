@@ -20,7 +20,7 @@ def template_path(name: str) -> str:
     return f"templates/{name.strip().removeprefix('templates/').removesuffix('.md')}.md"
 
 
-def departures(template: str, text: str) -> Iterator[str]:
+def template_faults(template: str, text: str) -> Iterator[str]:
     """The ways in which a text does not follow the template."""
     wanted, wanted_prose = _parse(template)
     present, prose = _parse(text)

@@ -79,7 +79,7 @@ class RandomRun:
         n = next(self.ticks)
         choices = [ev.Message(HUMAN, to, f"text {n}", id=f"m{n}") for to in (ALL, "manager", "coder", *TASKS)]
         choices += [ev.PauseSet(self.pick([True, False])), ev.BudgetSet(Budget(float(n), 1000, 1.0, 10))]
-        choices += [ev.CancelAsked(self.pick(list(TASKS))), ev.StopAsked()]
+        choices += [ev.CancelAsked(id := self.pick(list(TASKS)), self.state.tasks[id].replans), ev.StopAsked()]
         return self.pick(choices + [ev.Answered(id, f"answer {n}") for id in self.state.questions])
 
     def stamped(self, event):
@@ -94,14 +94,10 @@ class RandomRun:
                 for _ in range(80):
                     match self.pick(["note"] * 6 + ["post", "post", "collect", "flush"]):
                         case "note":
-                            if replans := isinstance(event := self.own_event(), ev.Planned):
-                                recorder.collect()  # no post crosses a new plan: see the last test
-                            recorder.note(self.stamped(event))
-                            if replans:
-                                await recorder.flush()
+                            recorder.note(self.stamped(self.own_event()))
                         case "post":
-                            if isinstance(post := self.post(), ev.Answered):
-                                await recorder.flush()  # a person sees a question only once it is on disk
+                            if isinstance(post := self.post(), ev.Answered | ev.CancelAsked):
+                                await recorder.flush()  # a person sees a question or a task only once it is on disk
                             person.post(self.stamped(post))
                         case "collect":
                             recorder.collect()
@@ -158,8 +154,7 @@ def test_a_post_means_the_same_wherever_it_lands(random):
     assert meaning(*fold_transcripts(events)) == meaning(run.state, run.transcripts)
 
 
-@pytest.mark.xfail(strict=True, reason="A post names a task, and not which try of it.")
-@pytest.mark.parametrize("post", [ev.Message(HUMAN, "a", "text"), ev.CancelAsked("a")], ids=["message", "cancel"])
+@pytest.mark.parametrize("post", [ev.Message(HUMAN, "a", "text"), ev.CancelAsked("a", 0)], ids=["message", "cancel"])
 def test_a_post_means_the_same_before_and_after_its_task_is_planned_again(post):
     ended = [*RandomRun(Random(0)).opening(), ev.TaskEnded("a", "failed", "")]
     again = ev.Planned((Task("a", "coder", "work"),))

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from crew.models.near_misses import make_call, understand
+from crew.models.call_parsing import make_call, understand
 from crew.protocols.conversation import Completion, Request, Tool, ToolResult
 from crew.protocols.events import Replied
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 from huggingface_hub import constants, hf_api
 
-from crew.models.embedded.weights import room
+from crew.models.embedded.weights import capacity
 from crew.models.embedded.weights.architecture import Architecture
 
 CONFIG = {
@@ -108,7 +108,7 @@ def serving(folder, monkeypatch):
         monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(folder / "assets"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(room, "free_memory", lambda: 32e9)
+        monkeypatch.setattr(capacity, "free_memory", lambda: 32e9)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

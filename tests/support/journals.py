@@ -15,7 +15,7 @@ from crew.protocols.records import Agent, Budget, Call, Cost, Outcome, Task
 START = 1_790_000_000
 
 
-class Written:
+class FakeRun:
     """Stands in for a run's process: it holds the lock and appends events. They are a second apart."""
 
     def __init__(self, id="r1", goal="Reach the goal.", agents=("manager", "coder"), setup=None):
@@ -62,7 +62,7 @@ class Written:
 def dev_run(id="dates"):
     """A made-up run of the `dev` team, midway, with something of every kind."""
     agents = ("manager", "researcher", "coder", "tester", "critic", "reflector")
-    run = Written(id, "Write a library that parses dates in English, Chinese and Korean, with tests.", agents)
+    run = FakeRun(id, "Write a library that parses dates in English, Chinese and Korean, with tests.", agents)
     tasks = (
         Task("formats", "researcher", "List the date formats to accept.", outputs=("formats.md",)),
         Task("parser", "coder", "Write parse(text) in dates.py.", ("formats",), check="pytest -q"),

@@ -92,7 +92,8 @@ class Project:
         return next(iter(eventually(lambda: self.state().questions).values()))
 
     def answer(self, text):
-        controls.answer(find_run("r"), self.question().id, text)
+        asked = self.question()
+        controls.answer(find_run("r"), asked.id, text)
 
     def spawn(self, *words, **options):
         command = [sys.executable, "-m", "crew", *map(str, words)]

@@ -52,8 +52,8 @@ class Bench:
         return self.shared.view(thread, writable)
 
     async def call(self, name, thread="a", writable=None, **args):
-        desk = _Desk(self.view(thread, writable), self.state.threads[thread])
-        result = await BUILTINS[name].run(desk, BUILTINS[name].check(args))
+        ctx = _Context(self.view(thread, writable), self.state.threads[thread])
+        result = await BUILTINS[name].run(ctx, BUILTINS[name].check(args))
         self.state.apply(ev.CommandFinished("call", result.text, seen=result.seen, thread=thread))
         return result
 
@@ -68,7 +68,7 @@ class Bench:
 
 
 @dataclass
-class _Desk:
+class _Context:
     workspace: object
     own: object
 

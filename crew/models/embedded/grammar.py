@@ -27,10 +27,12 @@ Schema = dict[str, Any]
 _LINE = r"(`{0,2}([^`\n][^\n]*)?\n)"
 _BLOCK = rf"```[a-zA-Z+]{{0,12}}\n({_LINE}|```[^`\n]+\n{_LINE}*```\n)*```"
 _LONG_BLOCK = r"````[a-zA-Z+]{0,12}\n(`{0,3}([^`\n][^\n]*)?\n)*````"
+_DOCSTRING = r"def [^\n]*:\s+r?[\"']"  # copying one would take longer than writing the function
 _TERMINALS = rf"""
 THOUGHT: / [^\n]{{1,400}}/
 TEXT: / [^\n]{{1,2000}}/
 BLOCK: /\n({_BLOCK}|{_LONG_BLOCK})/
+FUNCTIONS: /\n```python\n(def|async|class|import|from|@)[^\n]*\n{_LINE}+```/ & ~/(?s:.*){_DOCSTRING}(?s:.*)/
 GAP: /\n\n?/
 """
 _VALUE = re.compile(rf" (?P<line>[^\n]*)|\n(?P<block>{_LONG_BLOCK}|{_BLOCK})")
@@ -87,7 +89,7 @@ def _parameters(tool: Tool) -> dict[str, Schema]:
 def _argument_rules(tool: Tool, terse: bool) -> Iterator[str]:
     for name, schema in _parameters(tool).items():
         if name in tool.blocks:
-            value = "BLOCK"
+            value = "FUNCTIONS" if schema.get("contentMediaType") == "text/x-python" else "BLOCK"
         elif not _is_text(schema):
             value = f'" " %json {json.dumps(_enforceable(schema) | {"x-guidance": _JSON_LAYOUT})}'
         elif options := schema.get("enum"):

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
+from crew.models.call_parsing import make_call
 from crew.models.embedded import text_calls
 from crew.models.embedded.generation import RETRY_TEMPERATURE, Generation
-from crew.models.near_misses import make_call
 from crew.protocols.conversation import Completion, Request, Situation, Turn
 from crew.protocols.events import Replied
 from crew.protocols.text import file_names

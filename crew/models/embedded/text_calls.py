@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from crew.models.call_parsing import broken_call, make_call
 from crew.models.embedded.generation import RETRY_TEMPERATURE, Generation
 from crew.models.embedded.grammar import grammar_for, read_reply, write_reply
-from crew.models.near_misses import broken_call, make_call
 from crew.protocols.conversation import Completion, Request, Tool, ToolResult, Turn
 from crew.protocols.events import Replied
 

@@ -51,7 +51,7 @@ class Briefer:
                     for t in islice(state.tasks.values(), 100)
                 ),
                 **self._files.instructions(self._room(manager) // 4),
-                "Check": self._checks("", _SHORT_BASELINE // 3 if short else _MOST_BASELINE, short),
+                "Check": self._checks("", _SHORT_BASELINE // 2 if short else _MOST_BASELINE, short),
                 "Budget": "" if short else budget,
                 "Workspace": workspace_facts(self._team, state.git),
                 "Files in the workspace": self._listing(),

@@ -1,7 +1,7 @@
 """What agents who plan or change files are told of the project, so that they need not find it out."""
 
 from crew.protocols.events import BaselineEnded, GitSeen
-from crew.protocols.text import clip
+from crew.roles.verification.checks import excerpt
 from crew.teamfile.schema import TeamSpec
 
 
@@ -23,4 +23,4 @@ def baseline_result(baseline: BaselineEnded | None, room: int) -> str:
         return ""
     if baseline.passed:
         return f"Before any work, `{baseline.command}` passed."
-    return f"Before any work, `{baseline.command}` failed:\n{clip(baseline.output, room)}"
+    return f"Before any work, `{baseline.command}` failed:\n{excerpt(baseline.output, room)}"

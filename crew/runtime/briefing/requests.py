@@ -32,7 +32,7 @@ class Requests:
         return Request(
             self._system(agent, thread, short),
             transcript.turns(model.endpoint.entry),
-            self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, agent, transcript, short)),
+            self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, thread, transcript, short)),
             model.output_limit,
             headers,
             memo,
@@ -59,11 +59,12 @@ class Requests:
         return situation(self._state, thread, transcript, self._setup.check(), lessons, self._files.exists)
 
 
-def offer(setup: Setup, state: State, agent: Agent, transcript: Transcript, short: bool = False) -> Offer:
+def offer(setup: Setup, state: State, thread: Thread, transcript: Transcript, short: bool = False) -> Offer:
     """Which of the things that commands need this conversation lacks."""
     present: dict[Need, object] = {
-        "teammates": len(setup.team.agents) > 1 or agent.count > 1 < len(state.tasks),
+        "teammates": len(setup.team.agents) > 1 or state.agents[thread.agent].count > 1 < len(state.tasks),
         "memory": setup.team.memory,
         "notes": setup.team.memory or transcript.start,
+        "python": thread.briefed and all(path.endswith(".py") for path in thread.briefed),
     }
     return Offer(short, frozenset(need for need, there in present.items() if not there))

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.model_server import call
+from tests.support.model_server import call, together
 from tests.support.teams import APPROVE, DONE, FINISH, plan, task, write
 
 TALK = {"send_message", "wait"}
@@ -37,7 +37,7 @@ def test_the_short_profile_is_far_shorter_and_keeps_the_users_words(project, ser
         project.solo(DONE, agent={"instructions": "Use tabs."}, model={"profile": profile})
         project.run(id=profile)
     full, short = server.requests
-    assert short.size < full.size / 2 and "Use tabs." in short.text
+    assert short.size < full.size * 0.6 and "Use tabs." in short.text
 
 
 @pytest.mark.parametrize("profile", ["full", "short"])
@@ -71,3 +71,41 @@ def test_a_file_that_changed_after_the_brief_showed_it_is_not_overwritten(projec
     project.solo([lambda seen: file.write_text("the user's\n") and write("a.py"), DONE])
     project.run("Mend a.py")
     assert "has changed since" in server.requests[1].news and file.read_text() == "the user's\n"
+
+
+def test_a_short_brief_ends_with_the_task_and_shows_a_failure_without_its_ruled_lines(project, server):
+    check = "echo FAIL: one; echo ==============================; echo two; test -f made"
+    project.solo([write("made"), DONE], model={"profile": "short"}, check=check)
+    project.run()
+    brief = server.requests[0].text
+    assert "FAIL: one\ntwo\n" in brief and brief.endswith("# Your task\nJob a.")
+
+
+@pytest.mark.parametrize(
+    ("profile", "commands", "file", "offered"),
+    [
+        ("short", None, "a.py", {"replace_function"}),
+        ("short", None, "a.js", {"edit_file"}),
+        ("full", None, "a.py", {"edit_file"}),
+        ("short", ["read_file", "edit_file"], "a.py", {"replace_function"}),
+        ("short", ["read_file", "write_file"], "a.py", set()),
+    ],
+)
+def test_replace_function_stands_in_for_edit_file(project, server, profile, commands, file, offered):
+    (project.work / file).write_text("x = 1\n")
+    project.solo(DONE, agent={"commands": commands} if commands else None, model={"profile": profile})
+    project.run(f"Fix {file}.")
+    assert {"replace_function", "edit_file"}.intersection(server.requests[0].tools) == offered
+
+
+def test_approval_of_edit_file_covers_replace_function(project, server):
+    (file := project.work / "a.py").write_text("def f():\n    return 1\n")
+    project.solo([call("replace_function", path="a.py", code="def f():\n    return 2"), DONE], approve=["edit_file"])
+    running = project.start()
+    project.answer("no")
+    assert running.result().status == "done" and "return 1" in file.read_text()
+
+
+def test_a_task_handed_in_with_no_summary_has_its_agents_last_words(project, server):
+    project.solo([together(call("list_files"), text="The sign was wrong."), call("task_complete")])
+    assert project.run().tasks[0].summary == "The sign was wrong."

@@ -21,7 +21,8 @@ def example(tmp_path, server, monkeypatch):
     def load(name):
         file = shutil.copytree(EXAMPLES / name, tmp_path / name) / "teams.yaml"
         assert not load_file(file).warnings
-        file.write_text(file.read_text() + "    memory: false\n")  # which would download an embedder
+        if "memory:" not in file.read_text():  # memory would download an embedder
+            file.write_text(file.read_text() + "    memory: false\n")
         monkeypatch.chdir(file.parent)
         return crew.load()
 
@@ -41,17 +42,21 @@ def test_custom_tools(example, server):
 
 
 def test_fix_a_bug(example, server):
-    fix = "[cents // people + (n < cents % people) for n in range(people)]"
+    fix = "-(-len(items) // per_page)"
     server.scripts = {
-        "manager": [plan(task("fix", check="python3 -B -m unittest check_bills")), FINISH],
+        "manager": [plan(task("fix", check="python3 -B -m unittest check_pages")), FINISH],
         "coder": [
             DONE,
-            write("check_bills.py"),
-            call("edit_file", path="bills.py", old="[cents // people] * people", new=fix),
+            write("check_pages.py"),
+            call("edit_file", path="pages.py", old="len(items) // per_page", new=fix),
             DONE,
         ],
         "critic": APPROVE,
     }
     assert example("fix-a-bug").run_sync(workspace="project").status == "done"
     failed, refused, _ = server.seen("coder")[-1].results
-    assert "test_no_cent_is_lost" in failed and "protected" in refused and fix in server.seen("critic")[0].text
+    assert (
+        "test_a_last_page_that_is_not_full" in failed
+        and "protected" in refused
+        and fix in server.seen("critic")[0].text
+    )

@@ -7,13 +7,13 @@ from crew.memory.journal.follow import Follower, follow, follow_blocking
 from crew.memory.journal.runs import RunFolder
 from crew.memory.locks import try_lock
 from crew.protocols import events as ev
-from tests.support.journals import Written
+from tests.support.journals import FakeRun
 
 
 @pytest.fixture
 def run():
     """Live, with three events."""
-    with closing(Written()) as written:
+    with closing(FakeRun()) as written:
         yield written
 
 

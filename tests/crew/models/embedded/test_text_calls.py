@@ -48,10 +48,18 @@ def test_a_reply_goes_back_word_for_word_and_a_failure_raises_the_temperature():
     ]
     second = text_calls.generation(Request("Prompt.", turns, TOOLS, 100))
     assert second.request.system == first.request.system
-    assert second.request.turns == ["Brief.", Replied(written), "No file.\n\nHurry."]
+    assert [getattr(turn, "text", turn) for turn in second.request.turns] == ["Brief.", written, "No file.\n\nHurry."]
     assert second.temperature > first.temperature
 
 
 def test_a_reply_in_another_form_is_a_mistake_and_never_an_answer():
     [call] = text_calls.generation(Request("", ["Brief."], TOOLS, 100)).read("All done!").calls
     assert call.problem
+
+
+@pytest.mark.parametrize(
+    ("name", "ok", "thinks"), [("write_file", True, False), ("write_file", False, True), ("shell", True, True)]
+)
+def test_no_thought_follows_a_write_that_worked(name, ok, thinks):
+    turns = ["Brief.", Replied(calls=(Call("1", name, {}),)), ToolResult("1", "Result.", ok=ok)]
+    assert ('"Thought:"' in text_calls.generation(Request("", turns, TOOLS, 100)).grammar) == thinks
