@@ -13,6 +13,7 @@ class ToolResult(Record, frozen=True):
     call: str
     text: str
     ok: bool = True
+    no_change: bool = False  # as in `Result`
 
 
 # Plain text is the user's side: a brief, a message, a note from Crew.

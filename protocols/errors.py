@@ -9,6 +9,10 @@ class CommandError(Exception):
     """A model's mistake, or a command that failed. It goes back to the model as the command's result."""
 
 
+class NoChange(CommandError):
+    """An edit that would leave its file as it is."""
+
+
 class Halt(Exception):
     """The run cannot go on now, but can be resumed: a spent budget, a bad key, a full disk."""
 

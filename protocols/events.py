@@ -198,6 +198,7 @@ class CommandFinished(Event, frozen=True):
     rest: bool = False
     seen: dict[str, str] = {}
     exit_code: int | None = None  # of a program that ran to its end; `ok` only if it is 0
+    no_change: bool = False
 
 
 class Noted(Event, frozen=True):

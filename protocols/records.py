@@ -98,6 +98,7 @@ class Result(Record, frozen=True):
     rest: bool = False  # the manager waits for a report or a message
     seen: dict[str, str] = {}  # the versions of the files that were read
     exit_code: int | None = None  # of a program that ran to its end
+    no_change: bool = False  # an edit that would have left its file as it is
 
 
 class Step(Record, frozen=True):

@@ -25,7 +25,7 @@ class Exchange:
             texts = [_result_text(result) for result in self.results]
             for index, call in enumerate(reply.calls):
                 if index < len(texts):
-                    yield ToolResult(call.id, texts[index], self.results[index].ok)
+                    yield ToolResult(call.id, texts[index], self.results[index].ok, self.results[index].no_change)
                 else:
                     yield ToolResult(call.id, "Not run: the turn had ended.")
             if not reply.calls:

@@ -2,7 +2,7 @@
 
 import json
 
-from crew.protocols.errors import CommandError
+from crew.protocols.errors import CommandError, NoChange
 from crew.protocols.events import CommandStarted, FileChanged
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Call, Outcome, Result
@@ -23,7 +23,7 @@ async def converse(ctx: AgentContext, toolbox: Toolbox) -> Outcome:
         try:
             result = await _carry_out(ctx, toolbox, thread, thread.pending[0])
         except CommandError as error:
-            result = Result(str(error), ok=False)
+            result = Result(str(error), ok=False, no_change=isinstance(error, NoChange))
         await ctx.conclude(result)
     return thread.outcome
 

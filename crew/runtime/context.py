@@ -105,7 +105,7 @@ class LocalContext:
         # One character per token of room, so a result takes about a quarter of the context window at most.
         text = clip(result.text, room := self.run.gateway.serving(self.agent.model).room)
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
-        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code
+        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:
             self.run.endings.end_thread(self.own, result.outcome)

@@ -5,7 +5,7 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from pydantic import Field
 
-from crew.protocols.errors import CommandError
+from crew.protocols.errors import CommandError, NoChange
 from crew.protocols.ports import AgentContext
 from crew.roles.command import builtin
 from crew.roles.commands.editing.excerpts import changed_lines
@@ -49,7 +49,7 @@ async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_al
     if not old:
         raise CommandError("`old` is empty. Give the text to replace, or use append_file or write_file.")
     if old == new:
-        raise CommandError("`old` and `new` are the same, so nothing would change.")
+        raise NoChange("`old` and `new` are the same, so nothing would change.")
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     before, edited = "", Replaced("", 0, reindented=False)
 

@@ -9,7 +9,7 @@ from crew.models.embedded.grammar import grammar_for, read_reply, write_reply
 from crew.protocols.conversation import Completion, Request, Tool, ToolResult, Turn
 from crew.protocols.events import Replied
 
-TEMPERATURE = 0.2
+TEMPERATURES = (0.2, RETRY_TEMPERATURE, 1.0)  # by the number of failures so far
 _WRITTEN = "written"  # the reply word for word, since the engine reads again whatever differs from what it wrote
 
 
@@ -18,7 +18,7 @@ def generation(request: Request) -> Generation:
     system = "\n\n".join([request.system, _manual(tools)]) if tools else request.system
     plain = replace(request, system=system, turns=_plain_turns(request.turns), tools=(), memo={})
     if not tools:
-        return Generation(plain, TEMPERATURE)
+        return Generation(plain, TEMPERATURES[0])
 
     def read(reply: str) -> Completion:
         try:
@@ -27,9 +27,9 @@ def generation(request: Request) -> Generation:
             return Completion(calls=(broken_call("", f"It had {error}."),), extra={_WRITTEN: reply})
         return Completion(thought, calls=(make_call(name, arguments),), extra={_WRITTEN: reply})
 
-    failed = any(isinstance(turn, ToolResult) and not turn.ok for turn in request.turns)
+    failures = sum(isinstance(turn, ToolResult) and not turn.ok for turn in request.turns)
     grammar = grammar_for(tools, terse=_has_just_written(request))
-    return Generation(plain, RETRY_TEMPERATURE if failed else TEMPERATURE, grammar, read)
+    return Generation(plain, TEMPERATURES[min(failures, 2)], grammar, read)
 
 
 def _has_just_written(request: Request) -> bool:
@@ -61,7 +61,9 @@ def _plain_turns(turns: list[Turn]) -> list[Turn]:
     """The two sides take turns, as some chat templates insist."""
     plain: list[Turn] = []
     for turn in turns:
-        if isinstance(turn, Replied):
+        if isinstance(turn, ToolResult) and turn.no_change and isinstance(plain[-1], Replied):
+            plain.pop()  # a small model copies a reply that it can see, or gives up; without it, it draws a new one
+        elif isinstance(turn, Replied):
             written = turn.extra.get(_WRITTEN) or "\n\n".join(write_reply(turn.text, call) for call in turn.calls)
             plain.append(Replied(written or turn.text))
         else:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crew.protocols.errors import CommandError
+from crew.protocols.errors import CommandError, NoChange
 from crew.protocols.text import suggest
 from crew.roles.commands.editing.indenting import indent_of
 
@@ -51,7 +51,7 @@ def replace_functions(text: str, code: str) -> tuple[str, list[str]]:
     for start, end, replacement in sorted([*_additions(file, new, pairs), *splices.values()], reverse=True):
         lines[start:end] = replacement
     if ast.dump(_Source(edited := "\n".join(lines), "The result").tree) == ast.dump(file.tree):
-        raise CommandError("That is the code that the file has already, so nothing was changed.")
+        raise NoChange("That is the code that the file has already, so nothing was changed.")
     return edited, [old.name for old, _ in pairs]
 
 

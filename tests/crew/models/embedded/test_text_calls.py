@@ -63,3 +63,9 @@ def test_a_reply_in_another_form_is_a_mistake_and_never_an_answer():
 def test_no_thought_follows_a_write_that_worked(name, ok, thinks):
     turns = ["Brief.", Replied(calls=(Call("1", name, {}),)), ToolResult("1", "Result.", ok=ok)]
     assert ('"Thought:"' in text_calls.generation(Request("", turns, TOOLS, 100)).grammar) == thinks
+
+
+def test_an_edit_that_changed_nothing_is_drawn_again_from_the_same_prompt():
+    turns = ["Brief.", Replied(calls=(Call("1", "edit_file", {}),)), ToolResult("1", "Same.", ok=False, no_change=True)]
+    first, second = (text_calls.generation(Request("", each, TOOLS, 100)) for each in (turns[:1], turns))
+    assert second.request == first.request and second.temperature > first.temperature
