@@ -131,6 +131,7 @@ class Builtin:
     needs: Need = ""
     variant_of: str = ""  # it is granted and approved with that command; the short profile offers it instead
     short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
+    short_flags: tuple[str, ...] = ()  # the flags that the short profile offers only as true
     blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`
 
     @property
@@ -152,7 +153,9 @@ class Builtin:
     @cached_property
     def short_tool(self) -> Tool:
         first_sentence = self.tool.description.split(". ")[0].rstrip(".")
-        parameters = _shortened(self.tool.parameters, self.short_options)
+        parameters = _shortened(self.tool.parameters, self.short_options + self.short_flags)
+        for flag in self.short_flags:
+            parameters["properties"][flag]["enum"] = [True]
         return replace(self.tool, description=f"{first_sentence}.", parameters=parameters)
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from crew.roles.verification.checks import check_failure, run_check
 MAX_DEPTH = 3
 
 
-@builtin("journal", group="planning", has_event=True, short_options=("after", "then_finish"))
+@builtin("journal", group="planning", has_event=True, short_options=("after",), short_flags=("then_finish",))
 async def plan(ctx: TeamContext, tasks: Many[TaskSpec], then_finish: bool = False) -> Result:
     """Hand out tasks, with then_finish true if they are all that the goal needs.
 

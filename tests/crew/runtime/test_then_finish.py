@@ -51,3 +51,12 @@ def test_later_calls_in_the_same_reply_do_not_wait(project, server):
     both = together(last_plan(task("a")), call("send_message", to="coder", text="Use tabs."))
     server.scripts |= {"manager": [both, FINISH], "coder": DONE}
     assert project.run().summary == "All done."
+
+
+def test_a_small_manager_is_offered_only_plans_that_finish(project, server):
+    project.team("manager coder", model={"profile": "short"})
+    server.scripts["manager"] = call("finish", summary="Nothing to do.")
+    project.run()
+    [plan] = [tool["function"] for tool in server.requests[0].body["tools"] if tool["function"]["name"] == "plan"]
+    assert plan["parameters"]["properties"]["then_finish"]["enum"] == [True]
+    assert "then_finish" in plan["parameters"]["required"]
