@@ -36,8 +36,12 @@ async def through_crew(name: str) -> tuple[float, float]:
     provider, tools = connect(resolve("default", ModelSpec(name=name), {})), (BUILTINS["write_file"].short_tool,)
     await provider.prepare(Request("", ["Hello."], tools, 1)).send(lambda kind, text: None)
     pieces, start = [], time.monotonic()
-    job = provider.prepare(Request("", [BRIEF], tools, TOKENS))
-    usage = (await job.send(lambda kind, text: pieces.append(time.monotonic()) if kind == "text" else None)).usage
+
+    def listen(kind: str, text: str) -> None:
+        if kind == "text" and text.strip():
+            pieces.append(time.monotonic())
+
+    usage = (await provider.prepare(Request("", [BRIEF], tools, TOKENS)).send(listen)).usage
     await provider.aclose()
     read = (usage.input_tokens - usage.cached_tokens) / (pieces[0] - start)
     return read, (usage.output_tokens - 1) / (pieces[-1] - pieces[0])

@@ -34,6 +34,7 @@ class LocalContext:
         self.guarded: Sequence[str] = (*team.approve, "post_tweet")
         self.web = WebAccess(tuple(team.web.allow_hosts), team.web.search_url)
         self.workspace = run.workspace.view(thread.id, self.agent.writable)
+        self._uninstructed: set[str] = set()
         self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
 
     @property
@@ -110,7 +111,7 @@ class LocalContext:
         if result.outcome:
             self.run.endings.end_thread(self.own, result.outcome)
         else:
-            for instructions in subfolder_instructions(self.workspace, self.own, paths, room):
+            for instructions in subfolder_instructions(self.workspace, self.own, paths, room, self._uninstructed):
                 self.note(instructions)
 
     def interruptible(self) -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
 """The instructions that a project keeps for agents, in AGENTS.md or CLAUDE.md."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from crew.protocols.errors import CommandError
@@ -27,12 +27,16 @@ def project_instructions(workspace: Workspace, folder: str = ".", limit: int = _
     return None
 
 
-def subfolder_instructions(workspace: Workspace, thread: Thread, paths: Iterable[str], room: int) -> Iterator[Noted]:
+def subfolder_instructions(
+    workspace: Workspace, thread: Thread, paths: Sequence[str], room: int, bare: set[str]
+) -> Iterator[Noted]:
     """The instructions above these files that a conversation has not had yet, outermost first.
 
-    Those that come after `room` characters wait for the next file below them.
+    Those that come after `room` characters wait for the next file below them. `bare` collects the folders that have
+    none, so that each is looked at once.
     """
-    folders = {folder for path in paths for folder in parents(path)} - thread.instructed
+    bare -= {posixpath.dirname(path) for path in paths if posixpath.basename(path) in _NAMES}
+    folders = {folder for path in paths for folder in parents(path)} - thread.instructed - bare
     limit = min(room, _MOST_SHOWN)
     for folder in sorted(folders):
         # What a dependency tells its own contributors is not the project's word.
@@ -41,3 +45,5 @@ def subfolder_instructions(workspace: Workspace, thread: Thread, paths: Iterable
             yield Noted("instructions", f"For files in {folder}/, follow {path}:\n{text}", folder, thread=thread.id)
             if (room := room - len(text)) <= 0:
                 return
+        else:
+            bare.add(folder)
