@@ -26,7 +26,8 @@ SCHEMA = Schema("store of file versions", _TABLES, migrations=())
 #   ignores: each folder's ignore rules, from before the running commands.
 #   running: the threads whose commands may have changed something since the baseline.
 #   made: the folders that the run created.
-Kind = Literal["baseline", "ignores", "running", "made"]
+#   history: what `crew/workspace/history.py` knows of git.
+Kind = Literal["baseline", "ignores", "running", "made", "history"]
 
 
 class Content(NamedTuple):

@@ -30,6 +30,8 @@ class RunStarted(Event, frozen=True):
     budget: Budget
     setup: dict[str, Any] = {}  # the run's own copy of its team, without secrets
     secret_names: tuple[str, ...] = ()  # environment variables whose values must never be recorded
+    branch: str = ""  # the branch to create when the run is done; the workspace is then a private copy
+    checkout: str = ""  # the folder that it is a copy of
 
 
 class RunResumed(Event, frozen=True):
@@ -62,6 +64,25 @@ class Alert(Event, frozen=True, omit_defaults=False):
     kind: str  # loop, drift, replan, or notice for anything else that a person should know
     task: str
     text: str
+
+
+class Warned(Event, frozen=True):
+    """Something that a person should know before trusting the result."""
+
+    text: str  # empty takes the warning with this key back
+    key: str = ""  # a later warning with the same key replaces this one
+
+
+class Branched(Event, frozen=True):
+    """The run's work has been committed to this new branch."""
+
+    name: str
+
+
+class Undone(Event, frozen=True):
+    """`crew undo` has taken the run's changes back."""
+
+    left: tuple[str, ...] = ()  # what it could not take back
 
 
 # How things stood before any work
@@ -250,6 +271,7 @@ class CallEnded(Event, frozen=True):
 
 AnyEvent = (
     RunStarted | RunResumed | RunEnded | EngineChosen | AgentJoined | AgentLeft | Alert
+    | Warned | Branched | Undone
     | GitSeen | BaselineStarted | BaselineEnded
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
     | Planned | TaskEnded | Checked | FileChanged | LinksSeen

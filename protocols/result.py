@@ -1,6 +1,7 @@
 """A run as `--json` prints it and the Python API returns it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from crew.protocols.records import RunStatus, TaskStatus
 from crew.protocols.state import State
@@ -32,6 +33,20 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    change: Literal["added", "modified", "deleted"]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    command: str
+    task: str | None  # None for the team's check
+    before: bool | None  # None if no baseline ran
+    passed: bool
+
+
+@dataclass(frozen=True)
 class Result:
     run: str
     status: RunStatus
@@ -41,6 +56,13 @@ class Result:
     spend: Spend
     tasks: list[TaskResult]
     waiting: list[Waiting]
+    files: list[ChangedFile] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
+    proof: Literal["fixed", "tested", "unproved", "none"] = "none"
+    warnings: list[str] = field(default_factory=list)
+    branch: str | None = None
+    output: Any = None
+    undone: bool = False
 
 
 def result_of(state: State) -> Result:
@@ -56,4 +78,7 @@ def result_of(state: State) -> Result:
         ),
         [TaskResult(id, task.task.agent, task.status, task.summary) for id, task in state.tasks.items()],
         [Waiting(asked.id, asked.kind, asked.agent, asked.text) for asked in state.questions.values()],
+        files=[ChangedFile(path, file.change) for path, file in state.changed_files.items()],
+        warnings=list(state.warnings.values()),
+        branch=state.branch,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from crew.protocols import events as ev
 from crew.protocols.mail import Mail
@@ -15,6 +16,10 @@ class FileHistory:
     original: str | None
     latest: str | None
     shared: bool = False  # someone else changed it between two of the run's changes
+
+    @property
+    def change(self) -> Literal["added", "modified", "deleted"]:
+        return "added" if self.original is None else "deleted" if self.latest is None else "modified"
 
 
 class State:
@@ -41,6 +46,10 @@ class State:
         self.files: dict[str, FileHistory] = {}
         self.links: set[str] = set()
         self.alerts: list[ev.Alert] = []
+        self.warnings: dict[str, str] = {}  # by key
+        self.branch: str | None = None
+        self.undone: ev.Undone | None = None
+        self.checks: dict[str, ev.Checked] = {}  # the last result of each, by task
         self.team_check: ev.Checked | None = None
         self.git: ev.GitSeen | None = None
         self.baseline: ev.BaselineEnded | None = None
@@ -193,9 +202,17 @@ class State:
                 for task in event.tasks:
                     self._add_task(task)
             case ev.Checked(task=""):
-                self.team_check = event
+                self.team_check = self.checks[""] = event
             case ev.Checked():
-                self.tasks[event.task].check_passed = event.passed
+                self.tasks[event.task].check_passed, self.checks[event.task] = event.passed, event
+            case ev.Warned(text=""):
+                self.warnings.pop(event.key, None)
+            case ev.Warned():
+                self.warnings[event.key or event.text] = event.text
+            case ev.Branched():
+                self.branch = event.name
+            case ev.Undone():
+                self.undone = event
             case ev.GitSeen():
                 self.git = event
             case ev.BaselineStarted():
@@ -231,6 +248,7 @@ class State:
     def _resume(self) -> None:
         self.status, self.reason, self.summary, self.limit = "running", "", "", ""
         self.paused = self.stop_asked = False
+        self.undone = None
         self.abandon()
 
     def _add_task(self, task: Task) -> None:

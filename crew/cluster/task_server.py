@@ -16,7 +16,7 @@ from crew.roles.files.access import exists
 from crew.runtime.context import LocalContext
 from crew.runtime.run import Run
 from crew.workspace.protection import Globs
-from crew.workspace.shared import listed
+from crew.workspace.watch import listed
 
 _FILE_ARGUMENTS = ("path", "to", "database")
 _COMPLETING = ("task_complete", "")  # a reply with no command also completes the task

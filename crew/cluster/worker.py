@@ -21,7 +21,7 @@ from crew.cluster.worker_copy import WorkerCopy
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.sandbox import choose_sandbox
-from crew.workspace.shared import Rules
+from crew.workspace.rules import Rules
 
 _log = logging.getLogger("distributed.worker")
 _scratch = partial(anyio.TemporaryDirectory, prefix="crew-", ignore_cleanup_errors=True)

@@ -1,7 +1,8 @@
 """One task's copy of the workspace, on a worker. A change counts once the real workspace has accepted it."""
 
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
@@ -14,10 +15,11 @@ from crew.cluster.task_client import TaskClient
 from crew.memory.versions import KEEP_LIMIT, UNKEPT
 from crew.protocols.errors import CommandError, Halt
 from crew.protocols.events import Event, FileChanged
-from crew.protocols.ports import Execution
-from crew.workspace.shared import Rules, SharedWorkspace, listed
+from crew.workspace.rules import Rules
+from crew.workspace.shared import SharedWorkspace
 from crew.workspace.tracker import FOLDER, Change, Manifest
 from crew.workspace.tree import parents
+from crew.workspace.watch import Watch, listed
 
 _TRIES = 50
 _BATCH_FILES = 1000
@@ -72,13 +74,15 @@ class WorkerCopy(SharedWorkspace):
     async def settle(self, thread: str, recorded: Sequence[FileChanged]) -> None:
         await self._client.call(m.Settle())
 
-    async def execute(self, thread: str, command: str, timeout_seconds: float) -> Execution:
+    @asynccontextmanager
+    async def watching(self, thread: str) -> AsyncIterator[Watch]:
         try:
-            execution = await super().execute(thread, command, timeout_seconds)
+            async with super().watching(thread) as watch:
+                yield watch
         finally:
             with anyio.CancelScope(shield=True):  # what an interrupted command did counts too
                 report = await self._push(thread)
-        return Execution(execution.exit_code, execution.output + report)
+        watch.notes += [line.removeprefix("[").removesuffix("]") for line in report.splitlines() if line]
 
     def large_files_note(self) -> str:
         """A note for the agent on files that are too large to transfer. Each is named only once."""

@@ -27,7 +27,7 @@ async def record_starting_point(setup: Setup, journal: LiveJournal, workspace: S
 async def _run_baseline(check: str, journal: LiveJournal, workspace: SharedWorkspace) -> None:
     await journal.record([ev.BaselineStarted(check)])
     try:
-        ran = await workspace.execute_on_copy(check, CHECK_SECONDS)
+        ran = await workspace.executor.execute_on_copy(check, CHECK_SECONDS)
     except CommandError as error:
         journal.note(ev.BaselineEnded(check, False, str(error), ran=False))
         journal.notify(f"The run goes on with no baseline, since the check could not be tried on a copy. {error}")

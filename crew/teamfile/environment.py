@@ -8,8 +8,9 @@ from crew.memory.env_file import read_variables
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets
+from crew.teamfile.rules import rules_of
 from crew.teamfile.setup import Setup
-from crew.workspace.shared import Rules
+from crew.workspace.rules import Rules
 
 
 class Environment:
@@ -27,13 +28,9 @@ class Environment:
 
     def rules(self, workspace: Path) -> Rules:
         """What agents may not change or read in this workspace."""
-        team = self._setup.team
-        own_files = tuple(map(Path, filter(None, [self._setup.file, *team.tools])))
         candidates = {path for folder in (self._folder, workspace) for path in folder.glob(".env*")}
         hidden = (crew_home(), *sorted({path.resolve() for path in candidates if self._holds_a_key(path)}))
-        return Rules(
-            tuple(team.protect), own_files, hidden + self._also_hidden, team.sandbox.choice, team.sandbox.network
-        )
+        return rules_of(self._setup, hidden + self._also_hidden)
 
     def _holds_a_key(self, path: Path) -> bool:
         """An example file that only names a key is not hidden."""

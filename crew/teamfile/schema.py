@@ -69,6 +69,7 @@ class SandboxSpec(Spec):
     kind: Literal["auto", "bubblewrap", "landlock", "sandbox-exec", "container", "none"] = "auto"
     image: Text = Field(default="", description="For the kind `container`: an image that Podman or Docker has.")
     network: bool = False
+    read: Many[Text] = Field(default=[], description="More folders that commands may read.")
 
     @property
     def choice(self) -> str:

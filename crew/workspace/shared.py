@@ -2,9 +2,8 @@
 
 import errno
 import posixpath
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -14,45 +13,14 @@ from anyio.to_thread import run_sync
 from crew.memory.versions import Versions
 from crew.protocols.errors import CommandError, CrewError, Halt
 from crew.protocols.events import Event, FileChanged
-from crew.protocols.ports import Execution
-from crew.protocols.text import one_line
-from crew.sandbox import Confinement, Sandbox, choose_sandbox
-from crew.sandbox.base import scratch_for
-from crew.sandbox.environment import project_environment
 from crew.workspace.checked_files import CheckedFiles
+from crew.workspace.execution import Executing, Executor
+from crew.workspace.history import History
 from crew.workspace.protection import Protection
-from crew.workspace.scratch_copy import copy_workspace
+from crew.workspace.rules import Rules
 from crew.workspace.tracker import Change, Manifest, Tracker
 from crew.workspace.tree import Tree, is_text
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a team's agents may do in the workspace."""
-
-    protect: tuple[str, ...] = ()
-    own_files: tuple[Path, ...] = ()  # the team file and its tools files, always protected
-    hidden: tuple[Path, ...] = ()  # unreadable and unwritable: Crew's home, a `.env` with Crew's keys
-    sandbox: str = "auto"
-    network: bool = False
-
-
-@dataclass(eq=False)
-class Watch:
-    """A running command, and what became of protected files meanwhile."""
-
-    thread: str
-    restored: set[str] = field(default_factory=set)
-    lost: set[str] = field(default_factory=set)
-
-    def report(self) -> str:
-        notes = {"Changes to protected files were undone": self.restored, "Could not be put back": self.lost}
-        return "".join(f"\n[{note}: {listed(paths)}]" for note, paths in notes.items() if paths)
-
-
-def listed(paths: Collection[str]) -> str:
-    names = ", ".join(one_line(path.encode(errors="replace").decode()) for path in sorted(paths)[:10])
-    return names + (f" and {len(paths) - 10} more" if len(paths) > 10 else "")
+from crew.workspace.watch import Watch
 
 
 class SharedWorkspace:
@@ -66,8 +34,8 @@ class SharedWorkspace:
         self._tracker = Tracker(self.tree, self.protection, versions)
         self._lock = anyio.Lock()
         self._watches: list[Watch] = []
-        self._read_only: tuple[Path, ...] = ()
-        self._sandbox: Sandbox | None = None
+        self._history = History(self.tree, versions)
+        self.executor = Executor(self.tree, self.protection, rules, self.watching)
         self._surveys = 0  # how many have begun
         self._manifest: Manifest = {}
 
@@ -115,42 +83,12 @@ class SharedWorkspace:
         async with self._exclusive():
             await self._write_or_revert(thread, await run_sync(self._unwritten, changes))
 
-    async def execute(self, thread: str, command: str, timeout_seconds: float) -> Execution:
-        try:
-            sandbox = await self._chosen_sandbox()
-            async with self.watching(thread) as watch:
-                confinement = Confinement(self.tree.root, self.rules.network, self._read_only, self.rules.hidden)
-                execution = await sandbox.run(command, confinement, timeout_seconds)
-        except CrewError as error:
-            raise CommandError(str(error)) from error
-        return Execution(execution.exit_code, execution.output + watch.report())
-
-    async def execute_on_copy(self, command: str, timeout_seconds: float) -> Execution:
-        """Run a shell command on a temporary copy of the workspace, and keep nothing that it did."""
-        root = self.tree.root
-        try:
-            sandbox = await self._chosen_sandbox()
-            async with scratch_for(command) as scratch:
-                copy = scratch / "copy" / root.name
-                await run_sync(copy_workspace, self.tree, copy, self.protection.hides)
-                confinement = Confinement(copy, self.rules.network, hidden=self.rules.hidden, original=root)
-                # uv would install the copy into the environment that it shares with the workspace.
-                line = f"export UV_NO_SYNC=1; {command}" if project_environment(root) else command
-                execution = await sandbox.run_with(scratch, line, confinement, timeout_seconds)
-        except CrewError as error:
-            raise CommandError(str(error)) from error
-        return Execution(execution.exit_code, execution.output.replace(str(copy), str(root)))
-
-    async def _chosen_sandbox(self) -> Sandbox:
-        self._sandbox = self._sandbox or await run_sync(choose_sandbox, self.rules.sandbox)
-        return self._sandbox
-
     @asynccontextmanager
     async def watching(self, thread: str) -> AsyncIterator[Watch]:
         watch = Watch(thread)
         async with self._exclusive():
             await self._catch_up([*self._watches, watch])
-            self._read_only = await run_sync(self._tracker.read_only)
+            watch.read_only = await run_sync(self._tracker.read_only)
         try:
             yield watch
         finally:
@@ -171,8 +109,12 @@ class SharedWorkspace:
     async def _catch_up(self, watches: list[Watch]) -> None:
         """Record what the commands now watched have changed, then watch the given ones instead."""
         busy = bool(self._watches)
+        history = await run_sync(self._history.catch_up, busy)
         findings = await run_sync(self._tracker.find_changes, busy, not watches)
+        if warnings := [*history.warnings, *findings.warnings]:
+            await self._record(warnings)
         for watch in self._watches:
+            watch.notes += history.notes
             watch.restored |= findings.restored
             watch.lost |= findings.lost
         await self._attribute(findings.changes)
@@ -226,12 +168,12 @@ class SharedWorkspace:
             del changes[0]
 
 
-class View(CheckedFiles):
+class View(CheckedFiles, Executing):
     """One conversation's `Workspace`. Its changes are recorded under that conversation."""
 
     def __init__(self, shared: SharedWorkspace, thread: str, writable: Sequence[str] | None) -> None:
         super().__init__(shared.tree, shared.protection, shared.versions, writable)
-        self._shared, self._thread = shared, thread
+        self._shared, self._executor, self._thread = shared, shared.executor, thread
 
     async def change(self, contents: Mapping[str, bytes | None]) -> None:
         await self._shared.change(self._thread, partial(self._plan_change, contents))
@@ -244,9 +186,6 @@ class View(CheckedFiles):
 
     async def settle(self, changes: Sequence[FileChanged]) -> None:
         await self._shared.settle(self._thread, changes)
-
-    async def execute(self, command: str, timeout_seconds: float) -> Execution:
-        return await self._shared.execute(self._thread, command, timeout_seconds)
 
     @asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:

@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from crew.memory.versions import Versions
 from crew.protocols.errors import CrewError
+from crew.protocols.events import Warned
 from crew.workspace.ignores import CACHES
 from crew.workspace.protection import Protection
 from crew.workspace.scan import Entry, Scan
@@ -31,6 +32,7 @@ class Findings:
     changes: list[Change] = field(default_factory=list)
     restored: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)  # protected, but too large to have been kept
+    warnings: list[Warned] = field(default_factory=list)
 
 
 def load_baseline(versions: Versions) -> dict[str, Entry]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from crew.memory.versions import UNKEPT, Versions
 from crew.protocols.state import FileHistory, State
+from crew.workspace.history import undo_history
 from crew.workspace.ignores import CACHES
 from crew.workspace.tracker import load_baseline
 from crew.workspace.tree import Tree
@@ -19,6 +20,7 @@ _CLOCK_SLACK = 0.05  # seconds by which a file's time may lag the clock
 class Undone:
     restored: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)  # changed by someone else too, or with no kept version to go back to
+    history: list[str] = field(default_factory=list)  # what was restored in git
 
 
 def undo(state: State, versions: Versions) -> Undone:
@@ -59,4 +61,5 @@ def undo(state: State, versions: Versions) -> Undone:
         for folder in sorted(versions.facts("made"), reverse=True) if created else ():
             with suppress(OSError):
                 (tree.clear if posixpath.basename(folder) in CACHES else tree.remove_if_empty)(folder)
-    return Undone(sorted(undone.restored), sorted(undone.left))
+    restored, left = undo_history(state, versions)
+    return Undone(sorted(undone.restored), sorted(undone.left) + left, restored)

@@ -7,7 +7,8 @@ from crew.protocols import events as ev
 from crew.protocols.records import Budget
 from crew.protocols.state import State
 from crew.roles.catalog import BUILTINS
-from crew.workspace.shared import Rules, SharedWorkspace
+from crew.workspace.rules import Rules
+from crew.workspace.shared import SharedWorkspace
 from crew.workspace.undo import undo
 
 

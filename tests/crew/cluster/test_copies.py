@@ -11,7 +11,8 @@ from crew.cluster.file_sync import FileSync
 from crew.cluster.worker_copy import WorkerCopy
 from crew.memory.versions import KEEP_LIMIT, Content, Versions
 from crew.protocols.errors import CommandError
-from crew.workspace.shared import Rules, SharedWorkspace
+from crew.workspace.rules import Rules
+from crew.workspace.shared import SharedWorkspace
 
 pytestmark = pytest.mark.anyio
 
@@ -79,7 +80,7 @@ def contents(root):
 
 async def run(copy, command):
     await copy.refresh()
-    return (await copy.execute("c1", command, 30)).output
+    return (await copy.executor.execute("c1", command, 30)).output
 
 
 async def test_every_kind_of_change_reaches_the_run_and_another_copy(origin):
@@ -129,7 +130,7 @@ async def test_a_move_onto_a_conflict_loses_nothing(origin):
     origin.put({"a": "mine"})
     copy = await origin.copy()
     origin.put({"b": "theirs"})
-    assert "Conflict" in (await copy.execute("c1", "mv a b", 30)).output
+    assert "Conflict" in (await copy.executor.execute("c1", "mv a b", 30)).output
     assert await run(copy, "cat a b") == "minetheirs"
 
 

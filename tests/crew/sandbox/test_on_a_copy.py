@@ -23,7 +23,7 @@ def bench(run, tmp_path):
 
 
 async def output_of(bench, command):
-    ran = await bench.shared.execute_on_copy(command, 60)
+    ran = await bench.shared.executor.execute_on_copy(command, 60)
     assert ran.exit_code == 0, ran.output
     return ran.output
 
@@ -85,7 +85,7 @@ async def test_the_copy_is_removed_when_the_command_is_cancelled(bench, tmp_path
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
     async with anyio.create_task_group() as group:
-        group.start_soon(bench.shared.execute_on_copy, "touch begun; sleep 60", 60)
+        group.start_soon(bench.shared.executor.execute_on_copy, "touch begun; sleep 60", 60)
         with anyio.fail_after(30):
             while not any(Path(temporary).glob("*/copy/work/begun")):
                 await anyio.sleep(0.02)
