@@ -1,6 +1,7 @@
 """Running whole teams against the scripted server, in this process or through the `crew` command."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -98,7 +99,9 @@ class Project:
     def spawn(self, *words, **options):
         command = [sys.executable, "-m", "crew", *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=self.folder, text=True, **pipes | options)
+        # A suite that was started in the background has SIGINT ignored, and would pass that on.
+        hears_interrupts = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+        return subprocess.Popen(command, cwd=self.folder, text=True, **pipes | hears_interrupts | options)
 
     def crew(self, *words, **options):
         process = self.spawn(*words, **options)
