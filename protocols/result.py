@@ -6,6 +6,8 @@ from typing import Any, Literal
 from crew.protocols.records import RunStatus, TaskStatus
 from crew.protocols.state import State
 
+Proof = Literal["fixed", "tested", "unproved", "none"]
+
 
 @dataclass(frozen=True)
 class Spend:
@@ -58,7 +60,7 @@ class Result:
     waiting: list[Waiting]
     files: list[ChangedFile] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
-    proof: Literal["fixed", "tested", "unproved", "none"] = "none"
+    proof: Proof = "none"
     warnings: list[str] = field(default_factory=list)
     branch: str | None = None
     output: Any = None
@@ -79,6 +81,24 @@ def result_of(state: State) -> Result:
         [TaskResult(id, task.task.agent, task.status, task.summary) for id, task in state.tasks.items()],
         [Waiting(asked.id, asked.kind, asked.agent, asked.text) for asked in state.questions.values()],
         files=[ChangedFile(path, file.change) for path, file in state.changed_files.items()],
+        checks=_checks(state),
+        proof=proof_of(state),
         warnings=list(state.warnings.values()),
         branch=state.branch,
+        undone=state.undone is not None,
     )
+
+
+def proof_of(state: State) -> Proof:
+    check, baseline = state.checks.get(""), state.baseline
+    if state.status != "done" or not (check and check.passed):
+        return "none"
+    return "fixed" if baseline and baseline.command == check.command and not baseline.passed else "unproved"
+
+
+def _checks(state: State) -> list[CheckResult]:
+    before = state.baseline.passed if state.baseline else None
+    return [
+        CheckResult(check.command, task or None, None if task else before, check.passed)
+        for task, check in state.checks.items()
+    ]

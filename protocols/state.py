@@ -4,8 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec.structs import replace
+
 from crew.protocols import events as ev
 from crew.protocols.mail import Mail
+from crew.protocols.plan_text import plan_text
 from crew.protocols.records import ALL, Agent, Awaited, Budget, Call, Outcome, RunStatus, Task
 from crew.protocols.spending import Accounts
 from crew.protocols.threads import Activity, TaskState, Thread
@@ -94,6 +97,13 @@ class State:
     def outermost(self, thread: Thread) -> Thread:
         return list(self.chain(thread))[-1]
 
+    def readable(self, asked: ev.Asked) -> ev.Asked:
+        """A question that has just been asked, as it is shown: a plan as a list of tasks."""
+        thread = self.threads.get(asked.thread)
+        if asked.kind == "approval" and thread and thread.pending and not thread.started:
+            return replace(asked, text=plan_text(thread.pending[0]) or asked.text)
+        return asked
+
     def abandon(self) -> None:
         """End the calls and activity in flight, because the run's process has ended or died."""
         self.accounts.abandon_calls()
@@ -111,7 +121,7 @@ class State:
         if isinstance(event, ev.Posted):  # it may have come while no process ran, so it moves no clock
             self._apply_posted(event)
         else:
-            if not isinstance(event, ev.RunStarted | ev.RunResumed):
+            if not isinstance(event, ev.RunStarted | ev.RunResumed | ev.Undone):
                 self._seconds = self.seconds(event.time)
             self._last_time = event.time
         thread = self.threads.get(event.thread)
@@ -213,6 +223,7 @@ class State:
                 self.branch = event.name
             case ev.Undone():
                 self.undone = event
+                self.mark_dead()  # only a run that has no process can be undone
             case ev.GitSeen():
                 self.git = event
             case ev.BaselineStarted():
@@ -220,7 +231,7 @@ class State:
             case ev.BaselineEnded():
                 self.baseline_running, self.baseline = False, event if event.ran else None
             case ev.Asked():
-                self.questions[event.id] = event
+                self.questions[event.id] = self.readable(event)
                 self.asked += 1
             case ev.MessagesRead():  # written into a follow-up task
                 self.mail.mark_read(event.ids)

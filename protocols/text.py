@@ -45,6 +45,11 @@ def plain_name(name: str) -> str:
     return name.strip(" \t\r\n\u00a0\"'`@").casefold()
 
 
+def approves(answer: str) -> bool:
+    """Whether a person's whole answer is a word of approval. "ok, but not that file" is not."""
+    return plain_name(answer).rstrip(".!") in ("yes", "y", "ok", "okay", "approve", "approved")
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid word, or lists the valid ones when none is near."""
     choices = list(valid)

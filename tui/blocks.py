@@ -135,8 +135,15 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             return title, Part("\n".join(map(_task_line, event.tasks)), "output", 8)
         case ev.Alert():
             return _title("▲", "warn", event.kind, event.task and f"in {event.task}"), Part(event.text, "prose", 8)
+        case ev.Warned():
+            return _title("▲", "warn", "warning"), Part(event.text, "prose", 8)
+        case ev.Branched():
+            return (_title("◆", "accent", "committed the work to the branch", event.name),)
+        case ev.Undone():
+            title = _title("↩", "warn", "the run's changes were undone", "except for" * bool(event.left))
+            return title, Part("\n".join(event.left), "output", 8)
         case ev.Asked(kind="approval"):
-            return _title("?", "warn", "asks for approval", event.id), Part(event.text, "output", 6)
+            return _title("?", "warn", "asks for approval", event.id), Part(feed.asked[event.id], "output", 6)
         case ev.Asked():
             return _title("?", "warn", "asks you", event.id), Part(event.text, "prose", 20)
         case ev.Answered():
@@ -154,6 +161,7 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
                 _title(*TASK_MARKS[event.status], f"run {event.status}"),
                 Part(event.reason, "prose", 12),
                 Part(event.summary, "markdown", 60),
+                Part("\n".join(f"▲ {text}" for text in feed.state.warnings.values()), "prose", 20),
             )
     return (_title("·", "muted", _minor_event(event)),)
 

@@ -21,7 +21,7 @@ from crew.workspace.diffs import diff_file
 
 _BOOKKEEPING = {
     ev.CallStarted, ev.CommandStarted, ev.MessagesRead, ev.Waiting, ev.LinksSeen, ev.StopAsked, ev.CancelAsked,
-    ev.EngineChosen, ev.GitSeen, ev.Warned, ev.Branched, ev.Undone,
+    ev.EngineChosen, ev.GitSeen,
 }  # fmt: skip
 
 
@@ -53,6 +53,7 @@ class Feed:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.state = folder, State()
         self.drafts: dict[str, Draft] = {}
+        self.asked: dict[str, str] = {}  # each question's text as it is shown, by id
         self._follower = Follower(folder)
         self._journal, self._versions = self._follower.journal, Versions(folder.path)
         self._seqs, self._reply_seqs = array("I"), array("I")  # by entry
@@ -118,6 +119,10 @@ class Feed:
         match event:
             case ev.CallEnded():
                 shown = bool(event.error)
+            case ev.Warned():
+                shown = bool(event.text) and event.text != self.state.warnings.get(event.key or event.text)
+            case ev.Asked():
+                self.asked[event.id] = self.state.readable(event).text
             case ev.BaselineEnded():
                 shown = event.ran  # else a notice says why not
             case ev.Replied():

@@ -28,6 +28,7 @@ class Title(StatusLine):
         if self._feed.running:
             status = "stopping" if state.stop_asked else "paused" if state.paused else status
         mark, style = TASK_MARKS.get(status, ("‖" if status == "paused" else "■", "warn"))
+        status += ", undone" * bool(state.undone)
         name = Text.assemble(("crew ", "accent"), one_line(self._feed.folder.id, 24), style="bold")
         text = Text.assemble(name, (f"  {mark} {status}  ", style), (one_line(state.started.goal, 300), "muted"))
         return self.draw(text)
@@ -90,4 +91,7 @@ def _notice(state: State, resuming: bool) -> tuple[str, str, str]:
         return "◌ The run ended before your message came.", "Ctrl+R resumes", "resume"
     if state.status == "running" and state.paused:
         return "‖ Paused. Calls and commands in flight will finish.", "Ctrl+R resumes", "resume"
+    if state.status != "running" and state.warnings and not state.undone:
+        first, *rest = state.warnings.values()
+        return f"▲ {first}", f"and {len(rest)} more" if rest else "", ""
     return "", "", ""

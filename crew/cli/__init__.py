@@ -22,7 +22,15 @@ app = typer.Typer(
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (running.run, running.resume, inspecting.watch, trying.try_, trying.demo, serving.serve),
     "Steer": (steering.say, steering.answer, steering.stop),
-    "Look": (inspecting.runs, inspecting.show, inspecting.log, changes.diff, changes.undo, inspecting.audit),
+    "Look": (
+        inspecting.runs,
+        inspecting.show,
+        inspecting.log,
+        changes.diff,
+        inspecting.report,
+        changes.undo,
+        inspecting.audit,
+    ),
     "Learn": (lessons.rate, measuring.eval_, measuring.improve, lessons.export),
     "Set up": (teams.init, teams.validate, teams.schema, teams.import_, teams.doctor),
 }

@@ -29,13 +29,23 @@ def undo(run: RunId) -> None:
     """Revert what a run changed. Files that were changed since are skipped, and listed."""
     from crew.launch.recovery import recovered_state
     from crew.memory.journal.runs import find_run
+    from crew.memory.journal.store import row
     from crew.memory.versions import Versions
+    from crew.protocols.events import Undone
     from crew.workspace.undo import undo
 
     folder = find_run(run)
     with recovered_state(folder, alone=True) as state, closing(Versions(folder.path)) as versions:
         undone = undo(state, versions)
+        with closing(folder.journal()) as journal:
+            journal.append([row(Undone(tuple(undone.left)))])
     echo(f"Put back {len(undone.restored)} file(s) in {state.started.workspace}.")
+    if undone.history:
+        echo("Restored in git:")
+        for line in undone.history:
+            echo(f"  {one_line(line, 300)}")
+    if state.branch:
+        echo(f"The branch {state.branch} still holds the run's work. To drop it: git branch -D {state.branch}")
     if undone.left:
         echo("Left as they are, since someone else changed them too, or they were too large to keep:")
         for path in undone.left:

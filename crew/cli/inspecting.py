@@ -67,6 +67,20 @@ def show(run: LatestRun = None, as_json: Json = False) -> None:
         echo(summarise(state))
 
 
+def report(run: LatestRun = None) -> None:
+    """Print Markdown for a pull request: the goal, the changes, the checks, the warnings and the cost."""
+    from crew.cli.report import markdown
+    from crew.launch.recovery import recovered_state
+    from crew.memory.journal.runs import find_run
+
+    folder = find_run(run)
+    live = folder.live
+    with recovered_state(folder) as state:
+        if not live:
+            state.mark_dead()
+        echo(markdown(state))
+
+
 def watch(run: LatestRun = None, owned: Annotated[bool, Option("--owned", hidden=True)] = False) -> None:
     """Watch a live or past run, and message its agents."""
     from crew.memory.journal.runs import find_run

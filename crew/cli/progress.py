@@ -10,7 +10,7 @@ from crew.protocols.text import clip, one_line
 from crew.roles.catalog import has_event
 
 _LONG = 1000  # characters, for a line that must be read whole
-_NEVER_CUT = (ev.Asked, ev.RunResumed, ev.RunStarted, ev.Alert, ev.Message, ev.CallEnded)
+_NEVER_CUT = (ev.Asked, ev.RunResumed, ev.RunStarted, ev.Alert, ev.Warned, ev.Branched, ev.Message, ev.CallEnded)
 
 
 class Progress:
@@ -67,10 +67,16 @@ def _lines(event: ev.Event, state: State) -> list[str]:
         case ev.Alert():
             kind = "" if event.kind == "notice" else f"{event.kind} in {event.task or 'the plan'}: "
             return [f"! {kind}{one_line(event.text, _LONG)}"]
+        case ev.Warned() if event.text:
+            return [f"! {one_line(event.text, _LONG)}"]
+        case ev.Branched():
+            return [f"committed the work to the branch {event.name}"]
+        case ev.Undone():
+            return [f"its changes were undone{f', except for {len(event.left)}' if event.left else ''}"]
         case ev.Compacted():
             return ["summarised its earlier steps"]
         case ev.Asked():
-            return question_lines(event, state)
+            return question_lines(state.readable(event), state)
         case ev.Answered():
             return [f"{event.id} answered: {event.text}"]
         case ev.RunStarted():

@@ -31,15 +31,17 @@ def say(
 def answer(
     run: RunId,
     id: Annotated[str, Argument(help="What `crew show` lists as waiting, such as w1.")],
-    text: Annotated[str, Argument(help="`yes` approves; anything else refuses, with that reason.")],
+    text: Annotated[
+        str, Argument(help="`yes`, `y`, `ok` or `approve` approves; anything else refuses, with that reason.")
+    ],
 ) -> None:
     """Answer an agent's question, or approve or refuse its command."""
     from crew.memory.journal import controls
     from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
-    controls.answer(folder, id, text)
-    echo(f"Answered {id}.{_not_live_note(run, folder.live)}", err=True)
+    verb = {True: "Approved", False: "Refused", None: "Answered"}[controls.answer(folder, id, text)]
+    echo(f"{verb} {id}.{_not_live_note(run, folder.live)}", err=True)
 
 
 def stop(run: RunId) -> None:

@@ -10,13 +10,17 @@ import time
 import msgspec
 
 from crew.cli.progress import question_lines
-from crew.protocols.result import result_of
+from crew.protocols.result import proof_of, result_of
 from crew.protocols.state import FileHistory, State
 from crew.protocols.text import clip, one_line, printable
 from crew.protocols.threads import TaskState
 
 _MAX_LINES = 20
 _MARKS = {"done": "✓", "failed": "✗", "cancelled": "-", "running": "…", "pending": " "}
+PROOFS = {
+    "fixed": "The team's check failed before the work, and passes now.",
+    "unproved": "The team's check passes, but nothing shows that the change made a difference.",
+}
 
 
 def print_json(state: State) -> None:
@@ -28,11 +32,14 @@ def summarise(state: State) -> str:
     tasks = sorted(state.tasks.values(), key=lambda task: task.status == "done" and len(state.tasks) > _MAX_LINES)
     parts = [
         _wrapped(f"Run {state.started.run}: {state.status}. {clip(state.reason, 2000)}"),
+        _undone(state),
         _wrapped(clip(state.summary, 4000)),
         _listed("Tasks", [_task_line(task) for task in tasks]),
-        _team_check(state),
+        f"{_team_check(state)}\n{PROOFS.get(proof_of(state), '')}".strip(),
         _listed(f"Files changed in {state.started.workspace}", [_file_line(*item) for item in changed.items()]),
-        _spend(state),
+        f"The work is on the branch {state.branch} of {state.started.checkout}." if state.branch else "",
+        _listed("Warnings", [f"! {one_line(text, 1000)}" for text in state.warnings.values()]),
+        spend_lines(state),
         *("\n".join(question_lines(asked, state)) for asked in state.questions.values()),
         _listed("Next", _next_commands(state)),
     ]
@@ -49,6 +56,13 @@ def _wrapped(text: str) -> str:
 def _listed(heading: str, lines: list[str]) -> str:
     more = [f"…and {len(lines) - _MAX_LINES} more"] if len(lines) > _MAX_LINES else []
     return "\n  ".join([f"{heading}:", *lines[:_MAX_LINES], *more]) if lines else ""
+
+
+def _undone(state: State) -> str:
+    if not state.undone:
+        return ""
+    left = [one_line(path, 200) for path in state.undone.left]
+    return _listed("Its changes have been undone, except for", left) or "Its changes have been undone."
 
 
 def _task_line(task: TaskState) -> str:
@@ -70,7 +84,7 @@ def _file_line(path: str, file: FileHistory) -> str:
     return f"{'+' if file.original is None else '-' if file.latest is None else '~'} {one_line(path, 200)}"
 
 
-def _spend(state: State) -> str:
+def spend_lines(state: State) -> str:
     spent, budget = state.accounts.total, state.budget
     minutes, seconds = divmod(round(state.seconds(time.time())), 60)
     dollars = f"${spent.usd:.4f} of ${budget.usd:g}, " if spent.usd else ""
@@ -99,7 +113,11 @@ def _next_commands(state: State) -> list[str]:
         flag = f" --{state.limit} {doubled[state.limit]}" if state.limit else ""
         commands[f"crew resume {run}{flag}"] = "go on"
     if state.changed_files:
-        commands |= {f"crew diff {run}": "see the changes", f"crew undo {run}": "take them back"}
+        commands[f"crew diff {run}"] = "see the changes"
+        if state.branch:
+            commands[f"crew report {run}"] = "get a pull request's text"
+        elif not (state.undone or state.started.branch):
+            commands[f"crew undo {run}"] = "take them back"
     if state.status == "failed":
         commands[f"crew log {run}"] = "see what happened"
         commands[f'crew say {run} all "ADVICE" && crew resume {run}'] = "try again"

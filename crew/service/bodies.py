@@ -45,7 +45,7 @@ class Message(Body):
 
 class Answer(Body):
     id: Name = Field(description="From the run's `waiting`.")
-    text: Text = Field(description="`yes` approves; anything else refuses, with that reason.")
+    text: Text = Field(description="`yes`, `y`, `ok` or `approve` approves; anything else refuses, with that reason.")
 
 
 class Team(BaseModel):

@@ -13,7 +13,7 @@ from crew.protocols.errors import CrewError
 from crew.protocols.records import HUMAN
 from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
-from crew.protocols.text import suggest
+from crew.protocols.text import approves, suggest
 
 MAX_MESSAGE = 100_000  # characters
 _STOP_SECONDS = 10
@@ -39,13 +39,16 @@ def addressee(state: State, given: str) -> str:
         raise CrewError(str(error)) from None
 
 
-def answer(run: RunFolder, id: str, text: str, state: State | None = None) -> None:
+def answer(run: RunFolder, id: str, text: str, state: State | None = None) -> bool | None:
+    """Post an answer. Returns whether it approved, or None if it answered a question."""
     state = state or run.state()
     if id in state.answers:
         raise CrewError(f"'{id}' has been answered already.")
     if id not in state.questions:
         raise CrewError(f"Nothing called '{id}' is waiting for an answer. {suggest(id, state.questions)}")
-    post(run, ev.Answered(id, _checked_and_masked(text, state)))
+    approved = approves(text) if state.questions[id].kind == "approval" else None
+    post(run, ev.Answered(id, "yes" if approved else _checked_and_masked(text, state)))
+    return approved
 
 
 def stop(run: RunFolder) -> None:

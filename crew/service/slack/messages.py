@@ -39,12 +39,13 @@ def progress(result: Result) -> Post:
     queued = result.reason if result.status == "running" else ""
     tasks = sorted(result.tasks, key=lambda task: len(result.tasks) > _MAX_LINES and task.status != "running")
     lines = [f"{_MARKS[task.status]} {task.id} ({task.agent}) {one_line(task.summary)}".rstrip() for task in tasks]
-    heading = f"Run {result.run}: {result.status}, {tally}, ${result.spend.usd:.4f}. {queued}".rstrip()
+    heading = f"Run {result.run}: {result.status}{', undone' * result.undone}, {tally}, ${result.spend.usd:.4f}. {queued}".rstrip()
     return plain(f"The run is {result.status}.", heading, _truncated(lines))
 
 
 def ending(end: RunEnded, state: State) -> Post:
     changed = [one_line(path) for path in state.changed_files]
+    warnings = [one_line(text, 400) for text in state.warnings.values()]
     spent = f"Spent ${state.accounts.total.usd:.4f} of ${state.budget.usd:g}."
     next_step = "with `resume` to go on" if end.status == "stopped" else "to ask for more"
     return plain(
@@ -52,6 +53,9 @@ def ending(end: RunEnded, state: State) -> Post:
         f"{end.status.capitalize()}. {end.reason}".rstrip(),
         end.summary,
         _truncated(changed) and f"Files changed:\n{_truncated(changed)}",
+        f"The work is on the branch {state.branch}." if state.branch else "",
+        _truncated(warnings) and f"Warnings:\n{_truncated(warnings)}",
+        "Its changes have been undone." if state.undone else "",
         f"{spent} Mention me in this thread {next_step}.",
     )
 
