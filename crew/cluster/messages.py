@@ -36,6 +36,9 @@ class Hello(Message, frozen=True):
     sandbox: str
     network: bool
     executes: bool  # whether the team needs the sandbox
+    read: list[str]
+    env: dict[str, str]
+    memory_mb: int | None
 
 
 class Start(Message, frozen=True):

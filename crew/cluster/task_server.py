@@ -29,7 +29,10 @@ def hello(run: Run) -> m.Hello:
     checks = any(task.open and task.task.check for task in state.tasks.values())
     hidden += [str(path) for path in rules.hidden if not path.is_relative_to(tree.root)]  # a worker may run here too
     protect = Globs(tree.root, rules.protect).patterns
-    return m.Hello(protect, own_files, hidden, rules.sandbox, rules.network, executes or checks)
+    read, env = list(map(str, rules.read)), dict(rules.env)
+    return m.Hello(
+        protect, own_files, hidden, rules.sandbox, rules.network, executes or checks, read, env, rules.memory_mb
+    )
 
 
 class TaskServer:

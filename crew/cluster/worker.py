@@ -100,4 +100,7 @@ class _TaskRunner:
         hello = self._hello
         own_files = tuple(root / path for path in hello.own_files)
         hidden = (*self._private, *(root / path for path in hello.hidden))
-        return Rules(tuple(hello.protect), own_files, hidden, hello.sandbox, hello.network)
+        read = tuple(map(Path, hello.read))
+        return Rules(
+            tuple(hello.protect), own_files, hidden, hello.sandbox, hello.network, read, hello.env, hello.memory_mb
+        )

@@ -1,5 +1,6 @@
 """Checks that this machine has what a run needs, so that it fails before anything is spent."""
 
+import os
 import resource
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from crew.models.resolve import resolve
 from crew.protocols.errors import CrewError
 from crew.roles.catalog import group_of
 from crew.roles.files.documents import missing_extra_for
-from crew.sandbox import Confinement, choose_sandbox
+from crew.sandbox import choose_sandbox
 from crew.teamfile.environment import Environment
 from crew.teamfile.schema import LOCAL
 from crew.teamfile.setup import Setup
@@ -54,6 +55,7 @@ def start_warnings(setup: Setup, environment: Environment, root: Path, checked: 
     return [
         *sandbox_warnings(setup, checked),
         *workspace_warnings(setup, environment, root, checked),
+        *read_warnings(setup),
         *document_warnings(root),
         *open_file_warnings(setup),
         *preflight(setup, environment),
@@ -91,7 +93,7 @@ def workspace_warnings(setup: Setup, environment: Environment, root: Path, check
 
         rules = environment.rules(root)
         try:
-            try_command(choose_sandbox(rules.sandbox), "true", Confinement(root, rules.network, hidden=rules.hidden))
+            try_command(choose_sandbox(rules.sandbox), "true", rules.confinement(root))
         except CrewError as error:
             raise CrewError(f"Commands cannot run in {root}. {error}") from error
     protected = Globs(root, setup.team.protect)
@@ -102,6 +104,11 @@ def workspace_warnings(setup: Setup, environment: Environment, root: Path, check
                 "unconfined the next time you start it. Install Crew elsewhere, or list that folder under `protect`."
             ]
     return []
+
+
+def read_warnings(setup: Setup) -> list[str]:
+    missing = [path for path in setup.team.sandbox.read if not os.access(path, os.F_OK)]
+    return [f"`sandbox.read` names {path}, which does not exist on this machine." for path in missing]
 
 
 def document_warnings(root: Path) -> list[str]:

@@ -2,9 +2,9 @@
 
 import errno
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
@@ -23,6 +23,9 @@ class Confinement:
     read_only: tuple[Path, ...] = ()  # protected files or folders inside the root; enforced where the sandbox can
     hidden: tuple[Path, ...] = ()  # unreadable, even inside the root or a toolchain
     original: Path | None = None  # the workspace that the root is a copy of, which is readable
+    read: tuple[Path, ...] = ()  # more that is readable, but for what is hidden in it
+    env: Mapping[str, str] = field(default_factory=dict)
+    memory_mb: int | None = None
 
 
 class Sandbox(ABC):

@@ -14,7 +14,7 @@ from crew.protocols.errors import CrewError
 from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.container_supervisor import SECONDS_TO_REMOVE
-from crew.sandbox.environment import container_variables
+from crew.sandbox.environment import container_variables, settings_script
 from crew.sandbox.paths import head
 from crew.sandbox.process import Output, script
 from crew.sandbox.view import View, view_of
@@ -36,7 +36,8 @@ class Container(Sandbox):
     async def run_with(self, scratch: Path, command: str, confinement: Confinement, seconds: float) -> Execution:
         name = f"crew-{secrets.token_hex(8)}"
         options = await anyio.to_thread.run_sync(self._options, confinement, scratch)
-        line = [self._engine, "run", f"--name={name}", *options, "--", self._image, "-c", _START, "sh", command]
+        start = settings_script(confinement.env, confinement.memory_mb) + _START
+        line = [self._engine, "run", f"--name={name}", *options, "--", self._image, "-c", start, "sh", command]
         return await _run_supervised([*script("container_supervisor.py"), str(scratch), name, *line], scratch, seconds)
 
     def _options(self, confinement: Confinement, scratch: Path) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import site
+from collections.abc import Mapping
 from pathlib import Path
 
 from crew.sandbox.process import PYTHON
@@ -76,3 +77,10 @@ def container_variables(network: bool) -> dict[str, str]:
 def _addresses(network: bool) -> dict[str, str]:
     """Proxy and package index addresses, except those with "@", which hold a login."""
     return {name: os.environ[name] for name in _ADDRESSES if network and "@" not in os.environ.get(name, "@")}
+
+
+def settings_script(env: Mapping[str, str], memory_mb: int | None) -> str:
+    """Shell lines that apply a team's settings. They run confined, since LD_PRELOAD and its like load code."""
+    lines = [f"export {name}={shlex.quote(value)}\n" for name, value in env.items()]
+    # Not -v: Node, Go and Java reserve far more address space than they use.
+    return "".join(lines) + (f"ulimit -d {memory_mb * 1024} 2> /dev/null\n" if memory_mb else "")

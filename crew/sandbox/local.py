@@ -9,7 +9,7 @@ import anyio
 
 from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
-from crew.sandbox.environment import prepare_scratch, variables
+from crew.sandbox.environment import prepare_scratch, settings_script, variables
 from crew.sandbox.paths import real
 from crew.sandbox.process import run_process
 
@@ -36,7 +36,11 @@ class LocalSandbox(Sandbox):
 
     def _prepare(self, command: str, confinement: Confinement, scratch: Path) -> list[str]:
         prepare_scratch(scratch)
-        return self.wrap([self._shell, "-c", "--", command], confinement, scratch)
+        line = [self._shell, "-c", "--", command]
+        if settings := settings_script(confinement.env, confinement.memory_mb):
+            (file := scratch / "bin/.settings").write_bytes(os.fsencode(settings))  # others can see a command line
+            line = [self._shell, "-c", '. "$0"; exec "$@"', str(file), *line]
+        return self.wrap(line, confinement, scratch)
 
 
 class Unconfined(LocalSandbox):

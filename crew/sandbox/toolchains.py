@@ -59,8 +59,12 @@ def find_toolchains(search_path: str, root: Path) -> Toolchains:
     for home in homes:
         _add_installation(readable, home)
     tools = [path for path in readable.paths if not within(path, system)]
-    credentials = [path / name for path in tools for name in _CREDENTIALS if os.path.isfile(path / name)]
-    return Toolchains(frozenset(readable.paths), readable.links, frozenset([*credentials, *_system_secrets(_SETTINGS)]))
+    secrets = frozenset([*credentials_in(tools), *_system_secrets(_SETTINGS)])
+    return Toolchains(frozenset(readable.paths), readable.links, secrets)
+
+
+def credentials_in(folders: list[Path]) -> list[Path]:
+    return [folder / name for folder in folders for name in _CREDENTIALS if os.path.isfile(folder / name)]
 
 
 def _add_programs(readable: Readable, folder: Path, system: list[Path]) -> set[Path]:

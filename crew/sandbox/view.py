@@ -8,7 +8,7 @@ from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
 from crew.sandbox.environment import CERTIFICATES, project_environment, search_path
 from crew.sandbox.paths import Readable, agent_made, folders_between, head, links_to, outermost, real, within
-from crew.sandbox.toolchains import Toolchains, add_base_of_venv, find_toolchains
+from crew.sandbox.toolchains import Toolchains, add_base_of_venv, credentials_in, find_toolchains
 
 _MAX_READ_ONLY = 100  # each is a mount, and mounts grow slower with their number
 
@@ -52,8 +52,11 @@ def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) ->
         add_base_of_venv(extra, venv)
     if with_tools and confinement.network:
         extra.add(*(Path(os.environ[name]) for name in CERTIFICATES if name in os.environ))
+    asked = [target for target in map(extra.follow, confinement.read) if target]
+    extra.paths.update(asked)
 
-    secrets = {path for path in (*map(real, confinement.hidden), *toolchains.secrets) if os.access(path, os.F_OK)}
+    hidden = (*map(real, confinement.hidden), *toolchains.secrets, *credentials_in(asked))
+    secrets = {path for path in hidden if os.access(path, os.F_OK)}
     if root in secrets:
         raise CrewError(f"The workspace {root} holds Crew's own state, which commands may not read. Choose another.")
     tools = outermost(toolchains.paths | extra.paths)

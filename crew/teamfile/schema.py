@@ -70,6 +70,8 @@ class SandboxSpec(Spec):
     image: Text = Field(default="", description="For the kind `container`: an image that Podman or Docker has.")
     network: bool = False
     read: Many[Text] = Field(default=[], description="More folders that commands may read.")
+    env: dict[Text, Text] = Field(default={}, description="Variables for commands. Write a secret as ${VAR}.")
+    memory_mb: int | None = Field(default=None, ge=32, le=2**31, description="The most that one command may use.")
 
     @property
     def choice(self) -> str:

@@ -140,7 +140,8 @@ class Setup(Spec):
         names = {"OPENAI_API_KEY", "CREW_TOKEN", *filter(SECRET_NAME.search, environ)}
         names.update(X_KEYS if "post_tweet" in self.granted() else ())
         names.update(spec.api_key_env for spec in self.models.values() if spec.api_key_env)
-        for _, label, text in texts([spec.model_dump() for spec in (*self.models.values(), *self.team.mcp.values())]):
+        specs = [spec.model_dump() for spec in (*self.models.values(), *self.team.mcp.values())]
+        for _, label, text in texts([*specs, self.team.sandbox.env]):
             names.update(VARIABLE.findall(" ".join(secret_parts(label, text))))
             names.update(name for name in VARIABLE.findall(text) if secret_parts(name, environ.get(name, "")))
         return tuple(sorted(names))

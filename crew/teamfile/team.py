@@ -15,7 +15,7 @@ from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
 from crew.teamfile.reader import Reader
 from crew.teamfile.schema import AgentSpec, SandboxSpec
-from crew.teamfile.setup import Setup, locate
+from crew.teamfile.setup import Setup, beside, locate
 from crew.workspace.protection import Globs
 
 _OVERSEERS = ("manager", "critic", "reflector")
@@ -38,7 +38,7 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     team.embedder = entry if entry in setup.models else locate(team.embedder.strip(), folder)
     check_url(team.web.search_url, (*where, "web", "search_url"), reader)
     refuse_secrets(team.web, (*where, "web"), reader)
-    _normalise_sandbox(team.sandbox, (*where, "sandbox"), reader)
+    _normalise_sandbox(team.sandbox, folder, (*where, "sandbox"), reader)
     _check_roles(setup, where, reader)
     _check_plan(setup, (*where, "plan"), reader)
 
@@ -70,7 +70,16 @@ def _check_globs(globs: list[str], folder: Path, where: Where, reader: Reader) -
             reader.fault((*where, index), str(error))
 
 
-def _normalise_sandbox(sandbox: SandboxSpec, where: Where, reader: Reader) -> None:
+def _normalise_sandbox(sandbox: SandboxSpec, folder: Path, where: Where, reader: Reader) -> None:
+    for index, text in enumerate(sandbox.read):
+        sandbox.read[index] = str(path := beside(text, folder))
+        if not text.strip() or "\0" in text or path in (Path("/"), Path("/dev")) or path.is_relative_to("/proc"):
+            reader.fault((*where, "read", index), f"'read' cannot take {text!r}. Name a folder, such as ~/.m2.")
+    for name, value in sandbox.env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+            advice = "A name has only letters, digits and _, and a value has no NUL character."
+            reader.fault((*where, "env", name), f"'{name}' cannot be a variable. {advice}")
+    refuse_secrets(SandboxSpec(env=sandbox.env), where, reader)
     sandbox.image = sandbox.image.strip()
     if sandbox.kind != "container":
         if sandbox.image:

@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 
 from crew.protocols.errors import CommandError, CrewError
 from crew.protocols.ports import Execution
-from crew.sandbox import Confinement, Sandbox, choose_sandbox
+from crew.sandbox import Sandbox, choose_sandbox
 from crew.sandbox.base import scratch_for
 from crew.sandbox.environment import project_environment
 from crew.workspace.protection import Protection
@@ -34,7 +34,7 @@ class Executor:
         try:
             sandbox = await self._chosen_sandbox()
             async with self.watching(thread) as watch:
-                confinement = Confinement(self.tree.root, self.rules.network, watch.read_only, self.rules.hidden)
+                confinement = self.rules.confinement(self.tree.root, watch.read_only)
                 execution = await sandbox.run(command, confinement, timeout_seconds)
         except CrewError as error:
             raise CommandError(str(error)) from error
@@ -48,7 +48,7 @@ class Executor:
             async with scratch_for(command) as scratch:
                 copy = scratch / "copy" / root.name
                 await run_sync(copy_workspace, self.tree, copy, self.protection.hides)
-                confinement = Confinement(copy, self.rules.network, hidden=self.rules.hidden, original=root)
+                confinement = self.rules.confinement(copy, original=root)
                 # uv would install the copy into the environment that it shares with the workspace.
                 line = f"export UV_NO_SYNC=1; {command}" if project_environment(root) else command
                 execution = await sandbox.run_with(scratch, line, confinement, timeout_seconds)

@@ -1,7 +1,10 @@
 """What a team may do in its workspace and its sandbox."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from crew.sandbox import Confinement
 
 
 @dataclass(frozen=True)
@@ -13,3 +16,9 @@ class Rules:
     hidden: tuple[Path, ...] = ()  # unreadable and unwritable: Crew's home, a `.env` with Crew's keys
     sandbox: str = "auto"
     network: bool = False
+    read: tuple[Path, ...] = ()  # more that commands may read
+    env: Mapping[str, str] = field(default_factory=dict)
+    memory_mb: int | None = None
+
+    def confinement(self, root: Path, read_only: tuple[Path, ...] = (), original: Path | None = None) -> Confinement:
+        return Confinement(root, self.network, read_only, self.hidden, original, self.read, self.env, self.memory_mb)
