@@ -1,10 +1,11 @@
-"""Asks git for the workspace's branch and uncommitted files.
+"""Asks git for the workspace's branch and uncommitted files, and how far apart two commits are.
 
 Git runs outside the sandbox here, so every way for a repository to make it start a program is switched off.
 """
 
 import os
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,6 +39,24 @@ async def git_status(root: Path) -> GitStatus | None:
     if (program := system_program("git")) and not Path(program).is_relative_to(root):
         with anyio.move_on_after(_SECONDS), suppress(OSError, subprocess.CalledProcessError):
             return await _ask([program, *_OPTIONS], root)
+    return None
+
+
+def commits_apart(objects: Path, old: str, new: str) -> tuple[int, int] | None:
+    """How many commits only `old` has, and how many only `new`. None if git cannot tell. It blocks.
+
+    Git is given an empty repository around the objects, so it reads no settings that a command could have written.
+    """
+    if not (program := system_program("git")):
+        return None
+    with suppress(OSError, subprocess.SubprocessError), tempfile.TemporaryDirectory() as folder:
+        Path(folder, "refs").mkdir()
+        Path(folder, "HEAD").write_text("ref: refs/heads/none\n")
+        env = {"GIT_DIR": folder, "GIT_OBJECT_DIRECTORY": str(objects), "GIT_CONFIG_NOSYSTEM": "1", **_NO_FETCH}
+        line = [program, *_OPTIONS, "rev-list", "--left-right", "--count", f"{old}...{new}", "--"]
+        ran = subprocess.run(line, cwd=folder, env=env, capture_output=True, check=True, timeout=_SECONDS)
+        lost, gained = map(int, ran.stdout.split())
+        return lost, gained
     return None
 
 

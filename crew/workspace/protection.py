@@ -17,6 +17,13 @@ from crew.workspace.tree import Tree, parents
 
 # Git runs what these name, outside any sandbox. `commondir` would point it at another `config`.
 _GIT = (".git/hooks", ".git/config", ".git/commondir")
+# The same in nested repositories, submodules and worktrees. A branch may be named `config` too.
+_NESTED_GIT = re.compile(
+    r"(^|/)\.git/(?!.*\brefs/(heads|tags|remotes)/)"
+    r"((modules/.+/)?(hooks(/.*)?|config|config\.worktree)|worktrees/[^/]+/config\.worktree|commondir)$"
+)
+_HOLDS_NESTED_GIT = re.compile(r"(^|/)\.git(/hooks(/.*)?|/worktrees(/[^/]+)?|/modules(/.*)?)?$")
+_HOLDS_ONLY_DATA = re.compile(r"/(objects/([0-9a-f]{2}|pack)|refs/(heads|tags|remotes))$")
 _ANY_NAME = "\0" * 9
 
 
@@ -72,17 +79,22 @@ class Protection:
         return _normalized(path) in self._parents or self._matches(path)
 
     def covers_all_in(self, folder: str) -> bool:
-        return self._is_always_protected(folder) or (
-            not self._has_exceptions and self._matches(f"{folder}/{_ANY_NAME}")
-        )
+        inside = f"{folder}/{_ANY_NAME}"
+        if self._is_always_protected(folder) or _NESTED_GIT.search(inside):
+            return True
+        return not self._has_exceptions and self._matches(inside)
 
     def reaches(self, folder: str) -> bool:
         """Whether an ignored folder may hold protected files."""
         if _normalized(folder) in self._parents or self._is_always_protected(folder):
             return True
+        if _HOLDS_NESTED_GIT.search(folder) and not _HOLDS_ONLY_DATA.search(folder):
+            return True
         return bool(self._globs.patterns) and not self._belongs_to_tool(f"{folder}/")
 
     def _matches(self, path: str) -> bool:
+        if ".git/" in (name := _normalized(path)) and _NESTED_GIT.search(name):
+            return True
         return self._is_always_protected(path) or (self._globs.match(path) and not self._belongs_to_tool(path))
 
     def _is_always_protected(self, path: str) -> bool:

@@ -93,7 +93,7 @@ async def test_git_and_the_team_file_are_always_protected(tmp_path, cheat):
         with pytest.raises(CommandError, match="protected"):
             await bench.call("write_file", path=path, text="")
     await bench.shell(cheat)
-    assert (bench.files(), bench.changes) == (files, [])
+    assert (bench.files(), bench.state.files) == (files, {})
 
 
 async def test_a_protected_link_protects_its_target(tmp_path):
