@@ -39,7 +39,8 @@ def progress(result: Result) -> Post:
     queued = result.reason if result.status == "running" else ""
     tasks = sorted(result.tasks, key=lambda task: len(result.tasks) > _MAX_LINES and task.status != "running")
     lines = [f"{_MARKS[task.status]} {task.id} ({task.agent}) {one_line(task.summary)}".rstrip() for task in tasks]
-    heading = f"Run {result.run}: {result.status}{', undone' * result.undone}, {tally}, ${result.spend.usd:.4f}. {queued}".rstrip()
+    status = result.status + ", undone" * result.undone
+    heading = f"Run {result.run}: {status}, {tally}, ${result.spend.usd:.4f}. {queued}".rstrip()
     return plain(f"The run is {result.status}.", heading, _truncated(lines))
 
 

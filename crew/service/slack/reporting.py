@@ -84,7 +84,7 @@ class Reporter:
 def _post_about(event: ev.Event, state: State) -> messages.Post | None:
     """The post for an event, if any. `state` may be ahead of it, so a question that was answered since gets none."""
     if isinstance(event, ev.Asked) and event.id in state.questions:
-        return messages.question(event, state.started.run)
+        return messages.question(state.questions[event.id], state.started.run)
     if isinstance(event, ev.Message) and event.to == HUMAN:
         return messages.plain("An agent has written.", f"{event.sender} says:", event.text)
     if isinstance(event, ev.RunEnded) and is_final_end(event):
