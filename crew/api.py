@@ -37,11 +37,14 @@ class Team:
         minutes: float | None = None,
         engine: str | None = None,
         scheduler: str | None = None,
+        branch: str | None = None,
+        unattended: bool = False,
     ) -> Result:
         """Run to the end. A run that fails or stops is a result; only one that cannot start raises `CrewError`."""
         setup = self._setup.override(inputs=inputs, check=check, usd=usd, tokens=tokens, minutes=minutes)
         folder = None if workspace is None else Path(workspace)
-        launch = await anyio.to_thread.run_sync(start, setup, goal, folder, id, _log.warning, engine, scheduler)
+        launch = await anyio.to_thread.run_sync(start, setup, goal, folder, id, _log.warning, engine, scheduler, branch)
+        launch.unattended = unattended
         return await launch.go([_log_what_needs_a_person])
 
     def run_sync(
@@ -57,9 +60,12 @@ class Team:
         minutes: float | None = None,
         engine: str | None = None,
         scheduler: str | None = None,
+        branch: str | None = None,
+        unattended: bool = False,
     ) -> Result:
         """`run`, for code with no event loop."""
         run = partial(self.run, goal, workspace=workspace, id=id, inputs=inputs, check=check)
+        run = partial(run, branch=branch, unattended=unattended)
         return anyio.run(partial(run, usd=usd, tokens=tokens, minutes=minutes, engine=engine, scheduler=scheduler))
 
 

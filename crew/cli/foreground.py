@@ -25,11 +25,12 @@ from crew.protocols.state import State
 _EXIT_STATUS = {"done": 0, "failed": 1, "stopped": STOPPED, "running": STOPPED}
 
 
-def run_in_foreground(launch: Launch, json: bool, no_tui: bool) -> NoReturn:
+def run_in_foreground(launch: Launch, json: bool, no_tui: bool, unattended: bool = False) -> NoReturn:
+    launch.unattended = unattended
     # What is loaded by now lives as long as the process, and scanning it again and again costs a large team dearly.
     gc.freeze()
     gc.set_threshold(20_000)
-    with_tui = can_show_tui() and not (json or no_tui)
+    with_tui = can_show_tui() and not (json or no_tui or unattended)  # the TUI waits to be closed
     go = partial(_go_with_tui, launch) if with_tui else partial(launch.go, [Progress(tell)])
     with redirected(1, to=2) if json else nullcontext():  # what a user's tool prints must not get among the JSON
         interrupted = anyio.run(_until_signalled, go)

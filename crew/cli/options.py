@@ -18,6 +18,9 @@ TeamFile = Annotated[Path | None, Option("--file", "-f", help="The team file. By
 TeamName = Annotated[str | None, Option("--team", "-t", help="The team. The file's first by default.")]
 ModelName = Annotated[str | None, Option("--model", help="A model's name, or an entry of the team file.")]
 NoTui = Annotated[bool, flag("--no-tui", "Print plain progress, even on a terminal.")]
+Unattended = Annotated[
+    bool, flag("--unattended", "Wait for nobody: questions go unanswered, and approvals are refused.")
+]
 Engine = Annotated[
     str | None, Option(metavar="local|dask", help="Where tasks run: in this process, or on Dask workers.")
 ]

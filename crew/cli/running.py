@@ -1,12 +1,13 @@
 """`crew run` and `crew resume`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from crew.cli.console import can_ask, tell
-from crew.cli.options import Engine, Json, ModelName, NoTui, RunId, Scheduler, TeamFile, TeamName, flag
+from crew.cli.options import Engine, Json, ModelName, NoTui, RunId, Scheduler, TeamFile, TeamName, Unattended, flag
 from crew.protocols.errors import CrewError
 
 if TYPE_CHECKING:
@@ -18,11 +19,17 @@ Minutes = Annotated[float | None, Option(help="The run's total budget in minutes
 
 
 def run(
-    goal: Annotated[str | None, Argument(help="What the team is to achieve. By default, the team's own goal.")] = None,
+    goal: Annotated[
+        str | None, Argument(help="What the team is to achieve, or - to read stdin. By default, the team's own goal.")
+    ] = None,
+    goal_file: Annotated[Path | None, Option(metavar="FILE", help="A text file that holds the goal.")] = None,
     file: TeamFile = None,
     team: TeamName = None,
     workspace: Annotated[
         Path | None, Option("--workspace", "-w", help="The folder to work in. By default ./crew-work/RUN.")
+    ] = None,
+    branch: Annotated[
+        str | None, Option(metavar="NAME", help="Work on a private copy of HEAD, and commit to this new branch.")
     ] = None,
     id: Annotated[str | None, Option("--id", metavar="RUN", help="A name for the run.")] = None,
     model: ModelName = None,
@@ -35,12 +42,15 @@ def run(
     refine: Annotated[bool, flag("--refine", "First have the model add success criteria to the goal.")] = False,
     engine: Engine = None,
     scheduler: Scheduler = None,
+    unattended: Unattended = False,
     no_tui: NoTui = False,
     json: Json = False,
 ) -> None:
     """Run a team on a goal."""
     from crew.cli.foreground import run_in_foreground
+    from crew.cli.goals import read_goal
     from crew.launch.launcher import start
+    from crew.protocols.events import Alert
     from crew.teamfile.load import load_setup
 
     if wrong := [pair for pair in inputs or () if "=" not in pair]:
@@ -54,21 +64,35 @@ def run(
         tokens=tokens,
         minutes=minutes,
     )
+    goal = read_goal(goal, goal_file)
     if refine:
-        setup, goal = refined(setup, goal)
-    run_in_foreground(start(setup, goal, workspace, id, tell, engine, scheduler), json, no_tui)
+        if branch is not None:
+            from crew.launch.branches.private_copy import source_for
+
+            source_for(branch, workspace)  # refining costs money
+        setup, goal = refined(setup, goal, unattended)
+    launch = start(setup, goal, workspace, id, tell, engine, scheduler, branch)
+    if workspace is None and branch is None and _in_a_repository():
+        notice = f"This run works in an empty folder, {launch.root}. To work on this repository, run with `-w .`"
+        launch.opening.append(Alert("notice", "", notice))
+    run_in_foreground(launch, json, no_tui, unattended)
 
 
-def refined(setup: "Setup", goal: str | None) -> tuple["Setup", str]:
+def _in_a_repository() -> bool:
+    return any(os.path.lexists(folder / ".git") for folder in (Path.cwd(), *Path.cwd().parents))
+
+
+def refined(setup: "Setup", goal: str | None, unattended: bool = False) -> tuple["Setup", str]:
     """For --refine: the setup with what is left of its budget, and the goal that the user accepts."""
     from crew.learning.refining import confirm_goal, propose
 
     given = setup.goal(goal)
     tell("Asking the model for success criteria.")
     setup, proposed = propose(setup, given, tell)
-    if can_ask():
+    if can_ask() and not unattended:
         return setup, confirm_goal(given, proposed, tell)
-    tell(f"\n{proposed}\n\nThere is no terminal to ask on, so the run takes this as its goal.")
+    lacking = "nobody to ask" if unattended else "no terminal to ask on"
+    tell(f"\n{proposed}\n\nThere is {lacking}, so the run takes this as its goal.")
     return setup, proposed
 
 
@@ -79,6 +103,7 @@ def resume(
     minutes: Minutes = None,
     engine: Engine = None,
     scheduler: Scheduler = None,
+    unattended: Unattended = False,
     no_tui: NoTui = False,
     json: Json = False,
 ) -> None:
@@ -90,6 +115,6 @@ def resume(
 
     folder = find_run(run)
     if resumed := demo.resume(folder, lambda: launcher.resume(folder, tell, usd, tokens, minutes, engine, scheduler)):
-        run_in_foreground(resumed, json, no_tui)
+        run_in_foreground(resumed, json, no_tui, unattended)
     tell(f"This run has ended. To give it more to do, first write to it: crew say {run} all TEXT")
     leave(folder.state(), json)

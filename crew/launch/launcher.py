@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import anyio
 from msgspec.structs import replace
 
 from crew.cluster import IN_PROCESS, choose_engine, open_engine
+from crew.launch.branches import copies
 from crew.launch.locks import hold, lock_workspace
 from crew.launch.readiness import Say, endpoints_of, price_warnings, start_warnings
+from crew.launch.unattended import answer_for_nobody
 from crew.memory.journal.runs import RunFolder, new_run
+from crew.memory.journal.store import row
 from crew.models.endpoint import Endpoint
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
@@ -44,6 +48,7 @@ class Launch:
     opening: list[ev.Event]
     locks: ExitStack
     engine: ev.EngineChosen
+    unattended: bool = False
     state: State | None = None  # set by `go`
 
     async def go(self, observers: Sequence[Observer] = ()) -> Result:
@@ -54,9 +59,25 @@ class Launch:
                 run = Run(self.folder, self.setup, self.root, self.environment, self.endpoints)
                 for observer in (*observers, *tracers):
                     run.journal.add_observer(observer)
+                if self.unattended:
+                    answer_for_nobody(run.journal)
                 self.state = state = run.journal.state
                 await Coordinator(run, partial(open_engine, self.engine)).drive(self.opening)
+            if state.started.branch and state.status == "done":
+                with anyio.CancelScope(shield=True):
+                    await self._commit_to_branch(state)
             return result_of(state)
+
+    async def _commit_to_branch(self, state: State) -> None:
+        from crew.launch.branches.commit import commit_to_branch
+
+        secrets = self.environment.secrets
+        outcome = await anyio.to_thread.run_sync(commit_to_branch, self.folder, state, secrets)
+        events = [secrets.scrub_event(event) for event in outcome]
+        with closing(self.folder.journal()) as journal:
+            journal.append([row(event) for event in events])
+        for event in events:
+            state.apply(event)
 
 
 def start(
@@ -67,12 +88,48 @@ def start(
     say: Say,
     engine: str | None = None,
     scheduler: str | None = None,
+    branch: str | None = None,
 ) -> Launch:
+    """With a `branch`, the run works on a private copy of the workspace, which is the current folder by default."""
     if len(goal := setup.goal(goal)) > MAX_GOAL:
         raise CrewError(f"A goal takes up to {MAX_GOAL:,} characters. Put the rest in a file in the workspace.")
     chosen = choose_engine(engine, scheduler)
     folder = new_run(id)
+    if branch is not None:
+        return _start_on_copy(folder, setup, goal, workspace, branch, say, chosen)
     root = (workspace or Path("crew-work", folder.id)).expanduser().resolve()
+    return _start_in(root, folder, setup, goal, say, chosen, claimed=False)
+
+
+def _start_on_copy(
+    folder: RunFolder, setup: Setup, goal: str, workspace: Path | None, branch: str, say: Say, chosen: ev.EngineChosen
+) -> Launch:
+    from crew.launch.branches.private_copy import make_copy, source_for
+
+    source = source_for(branch, workspace)
+    with ExitStack() as locks, ExitStack() as on_failure:
+        _claim(folder, locks)  # first, since the copy goes by the run's id
+        on_failure.callback(copies.remove, copies.place_of(folder))
+        say(f"Copying HEAD of {source.top}, with its environments.")
+        copy = make_copy(source, folder, setup)
+        launch = _start_in(copy.root, folder, copy.setup, goal, say, chosen, claimed=True)
+        started, *rest = launch.opening
+        notices = (ev.Alert("notice", "", text) for text in copy.notices)
+        launch.opening = [replace(started, branch=branch, checkout=str(source.checkout)), *rest, *notices]
+        on_failure.pop_all()
+        launch.locks.enter_context(locks.pop_all())
+    return launch
+
+
+def _claim(folder: RunFolder, locks: ExitStack) -> None:
+    # A run that died before its first event leaves its id free.
+    if not hold(folder.lock_path, locks) or folder.last_seq():
+        raise CrewError(f"There is a run '{folder.id}' already. Choose another --id, or: crew resume {folder.id}")
+
+
+def _start_in(
+    root: Path, folder: RunFolder, setup: Setup, goal: str, say: Say, chosen: ev.EngineChosen, claimed: bool
+) -> Launch:
     environment = Environment(setup)
     Globs(root, setup.team.protect)  # refuses a bad pattern
     tasks = fixed_tasks(setup, root)
@@ -88,9 +145,8 @@ def start(
     kept = setup.model_copy(update={"models": pinned, "team": setup.team.model_copy(update={"plan": []})})
     with ExitStack() as locks:
         lock_workspace(root, locks)
-        # A run that died before its first event leaves its id free.
-        if not hold(folder.lock_path, locks) or folder.last_seq():
-            raise CrewError(f"There is a run '{folder.id}' already. Choose another --id, or: crew resume {folder.id}")
+        if not claimed:
+            _claim(folder, locks)
         opening = [
             *first_events(folder.id, goal, root, kept, environment, tasks, setup.budget()),
             *([] if chosen is IN_PROCESS else [chosen]),
@@ -113,11 +169,14 @@ def resume(
         if not hold(folder.lock_path, locks):
             raise CrewError(f"Run '{folder.id}' is live in another process. To see it: crew watch {folder.id}")
         state = folder.state()
-        if state.status in ("done", "failed") and not state.mail.unread_from_person():
+        owes_branch = state.started.branch and state.status == "done" and not copies.is_committed(folder)
+        if state.status in ("done", "failed") and not state.mail.unread_from_person() and not owes_branch:
             return None
         chosen = choose_engine(engine, scheduler, so_far := _engine_of(folder))
         setup = Setup.model_validate(state.started.setup).override(usd=usd, tokens=tokens, minutes=minutes)
         if not (root := Path(state.started.workspace)).is_dir():
+            if state.branch:
+                raise CrewError(f"The private copy of run '{folder.id}' is gone. Start a new run from {state.branch}.")
             raise CrewError(f"The workspace of run '{folder.id}' is gone. Put it back at {root}, or start a new run.")
         lock_workspace(root, locks)
         environment = Environment(setup)
