@@ -173,6 +173,7 @@ class FileChanged(Event, frozen=True):
     path: str
     before: str | None
     after: str | None
+    overlap: bool = False  # several commands were running, and it is recorded for each, though only one made it
 
 
 class LinksSeen(Event, frozen=True):

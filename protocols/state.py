@@ -1,7 +1,7 @@
 """A run's state: a pure fold over its events, shared by the live run and everything that looks at one."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
@@ -11,7 +11,8 @@ from crew.protocols.mail import Mail
 from crew.protocols.plan_text import plan_text
 from crew.protocols.records import ALL, Agent, Awaited, Budget, Call, Outcome, RunStatus, Task
 from crew.protocols.spending import Accounts
-from crew.protocols.threads import Activity, TaskState, Thread
+from crew.protocols.teammates import suspect
+from crew.protocols.threads import Activity, Edit, TaskState, Thread
 
 
 @dataclass(slots=True)
@@ -19,6 +20,7 @@ class FileHistory:
     original: str | None
     latest: str | None
     shared: bool = False  # someone else changed it between two of the run's changes
+    edits: list[Edit] = field(default_factory=list)
 
     @property
     def change(self) -> Literal["added", "modified", "deleted"]:
@@ -59,6 +61,8 @@ class State:
         self.baseline_running = False
         self.busy: set[str] = set()  # threads that are thinking or running a command
         self._waiting_for_person: set[str] = set()
+        self.clock = 0  # counts events, to tell which came first
+        self._declared: dict[str, list[TaskState]] = {}  # the running tasks, by their outputs
         self._seconds = 0.0
         self._last_time = 0.0
         for event in events:
@@ -97,6 +101,13 @@ class State:
     def outermost(self, thread: Thread) -> Thread:
         return list(self.chain(thread))[-1]
 
+    def belongs_to_another(self, path: str, task_id: str, overlap: bool) -> bool:
+        """Whether a change that several commands may have made is another task's, whose output the file is."""
+        if not overlap:
+            return False
+        owners = [task.task.id for task in self._declared.get(path, ()) if self.threads[task.thread].started]
+        return bool(owners) and task_id not in owners
+
     def readable(self, asked: ev.Asked) -> ev.Asked:
         """A question that has just been asked, as it is shown: a plan as a list of tasks."""
         thread = self.threads.get(asked.thread)
@@ -118,6 +129,7 @@ class State:
             self.abandon()
 
     def apply(self, event: ev.Event) -> None:
+        self.clock += 1
         if isinstance(event, ev.Posted):  # it may have come while no process ran, so it moves no clock
             self._apply_posted(event)
         else:
@@ -165,7 +177,7 @@ class State:
                 self.mail.mark_answered(thread)
                 self._set_activity(thread, "running")
             case ev.CommandStarted():
-                thread.started = True
+                thread.started, thread.started_at = True, self.clock
                 self._set_activity(thread, "running")
             case ev.CommandFinished():
                 del thread.pending[:1]
@@ -173,6 +185,9 @@ class State:
                 thread.setbacks += event.setback
                 thread.resting |= event.rest
                 thread.seen.update(event.seen)
+                thread.unfinished, thread.suspects, thread.waited_for = [], [], []
+                if event.seen and thread.kind == "task":
+                    self.tasks[thread.task_id].read |= dict.fromkeys(event.seen, self.clock)
             case ev.Waiting():
                 working: Activity = "running" if thread.pending else "thinking"
                 self._set_activity(thread, "waiting" if event.on else working, event.on)
@@ -215,6 +230,10 @@ class State:
                 self.team_check = self.checks[""] = event
             case ev.Checked():
                 self.tasks[event.task].check_passed, self.checks[event.task] = event.passed, event
+                if (thread := self.threads.get(event.thread)) and thread.task:
+                    thread.suspects = []
+                    if not event.passed:
+                        suspect(thread, event.output, self.tasks)
             case ev.Warned(text=""):
                 self.warnings.pop(event.key, None)
             case ev.Warned():
@@ -278,7 +297,10 @@ class State:
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent)
         self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
         if task and event.kind == "task":
-            task.status, task.thread = "running", thread.id
+            task.status, task.thread, task.began = "running", thread.id, self.clock
+            task.read = dict.fromkeys(event.seen, self.clock)
+            for path in task.task.outputs:
+                self._declared.setdefault(path, []).append(task)
             own_address = () if event.task in self.agents else (event.task,)
             self.mail.listen(thread, (event.agent, ALL, *own_address))
         elif event.kind == "lead":
@@ -303,6 +325,9 @@ class State:
         task = self.tasks[event.task]
         if task.status == "running":
             self._close(self.threads[task.thread], Outcome(event.status == "done", event.summary))
+            task.ended = self.clock
+            for path in task.task.outputs:
+                self._declared[path] = [other for other in self._declared.get(path, ()) if other is not task]
         task.status, task.summary = event.status, event.summary
         self.to_cancel.discard(event.task)
         if event.status == "cancelled" and task.thread:
@@ -323,13 +348,23 @@ class State:
         history = self.files.setdefault(event.path, FileHistory(event.before, event.before))
         history.shared |= history.latest not in (event.before, event.after)
         history.latest = event.after
-        if thread := self.threads.get(event.thread):
-            if event.after is None:
-                thread.seen.pop(event.path, None)
-            elif thread.seen.get(event.path, event.before) == event.before:
-                thread.seen[event.path] = event.after
-            for task in self.lineage(thread.task_id):
-                task.originals.setdefault(event.path, event.before)
+        thread = self.threads.get(event.thread)
+        if not thread or self.belongs_to_another(event.path, thread.task_id, event.overlap):
+            return
+        # What may be a teammate's change does not count as seen, or `write_file` would replace it unread.
+        if event.after is None:
+            thread.seen.pop(event.path, None)
+        elif thread.seen.get(event.path, event.before) == event.before and not event.overlap:
+            thread.seen[event.path] = event.after
+        for task in self.lineage(thread.task_id):
+            task.originals.setdefault(event.path, event.before)
+            task.edited = self.clock
+        if thread.task:
+            last = history.edits[-1] if history.edits else None
+            if event.overlap and last and (last.before, last.after) == (event.before, event.after):
+                last.authors.append(thread.task_id)
+            else:
+                history.edits.append(Edit(self.clock, event.before, event.after, [thread.task_id]))
 
     def _set_activity(self, thread: Thread, activity: Activity, awaits: Awaited | None = None) -> None:
         if thread.outcome:  # a cancelled conversation's last events come after its end

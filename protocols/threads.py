@@ -11,6 +11,16 @@ Activity = Literal["thinking", "running", "waiting", "idle"]
 
 
 @dataclass(slots=True)
+class Edit:
+    """One change to a file by a task."""
+
+    clock: int  # as in `State`
+    before: str | None
+    after: str | None
+    authors: list[str]  # several if their commands ran at once
+
+
+@dataclass(slots=True)
 class TaskState:
     task: Task
     position: tuple[int, ...]  # plan order; a part sorts straight after its parent
@@ -22,6 +32,11 @@ class TaskState:
     replans: int = 0  # how many earlier tasks had this id
     check_passed: bool = False
     review: Outcome | None = None  # the critic's latest
+    # By the state's `clock`:
+    began: int = 0
+    ended: int = 0
+    edited: int = 0  # when it last changed a file
+    read: dict[str, int] = field(default_factory=dict)  # when it last read each file
 
     @property
     def open(self) -> bool:
@@ -56,6 +71,7 @@ class Thread:
     awaits: Awaited | None = None
     pending: list[Call] = field(default_factory=list)  # the last reply's calls that have no result yet
     started: bool = False  # the first pending call may have had its effect
+    started_at: int = 0  # by the state's `clock`
     effects: list[Event] = field(default_factory=list)  # what that call has recorded so far
     inbox: list[Message] = field(default_factory=list)  # read by another conversation, and due here too
     unanswered: list[Message] = field(default_factory=list)  # from a person, and read since the last reply
@@ -68,6 +84,10 @@ class Thread:
     resting: bool = False
     context: str = ""
     outcome: Outcome | None = None
+    # While a task is handed in, and its check has failed:
+    unfinished: list[str] = field(default_factory=list)  # some of the files that teammates are still changing
+    suspects: list[str] = field(default_factory=list)  # the tasks to wait for, before the check runs again
+    waited_for: list[str] = field(default_factory=list)  # all the suspects so far
 
     @property
     def task_id(self) -> str:

@@ -8,7 +8,7 @@ from crew.tui.feed import Feed
 
 _AWAITED = {
     "message": "waits for a message",
-    "parts": "waits for its subtasks",
+    "parts": "waits for other tasks",
     "agent": "waits for a teammate",
     "news": "waits for news",
     "budget": "waits for budget",

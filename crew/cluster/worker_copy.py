@@ -42,6 +42,7 @@ class WorkerCopy(SharedWorkspace):
         self._large_remote: set[str] = set()
         self._large_local: set[str] = set()
         self._reported: set[str] = set()
+        self._fresh = False  # no program has run since the last refresh
 
     @property
     def _too_large(self) -> set[str]:
@@ -57,6 +58,7 @@ class WorkerCopy(SharedWorkspace):
             changes = [(path, self._held.get(path), None if _is_large(now) else now) for path, now in updates.items()]
             await self._fetch_missing([after for _, _, after in changes if after and after != FOLDER])
             await self._apply(changes)
+            self._fresh = True
 
     async def change(self, thread: str, prepare: Callable[[], list[Change]]) -> None:
         """Send a file command's changes. If someone else changed a file first, redo the command on their version."""
@@ -76,6 +78,9 @@ class WorkerCopy(SharedWorkspace):
 
     @asynccontextmanager
     async def watching(self, thread: str) -> AsyncIterator[Watch]:
+        if not self._fresh:  # a check runs again, after teammates have finished
+            await self.refresh()
+        self._fresh = False
         try:
             async with super().watching(thread) as watch:
                 yield watch

@@ -1,13 +1,16 @@
 """How a conversation waits: for a slot, a person or other agents. While it waits, another task may use its slot."""
 
-from collections.abc import AsyncIterator, Callable
+import itertools
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 
 import anyio
 
 from crew.protocols.events import Waiting
 from crew.protocols.records import Awaited
+from crew.protocols.teammates import coauthors
 from crew.protocols.threads import Thread
+from crew.roles.catalog import BUILTINS
 from crew.runtime.live_journal import LiveJournal
 from crew.runtime.scheduler import Scheduler, Slots
 
@@ -19,6 +22,8 @@ class Waits:
         self._journal, self._state, self._bus, self._scheduler = journal, journal.state, journal.bus, scheduler
         self._reviews = Slots(reviews_at_once)
         self._batch = anyio.Semaphore(_BATCH, fast_acquire=True)
+        self._turns = itertools.count(1)
+        self._last_held: dict[str, int] = {}  # the turn at which each task last began to wait for its suspects
 
     async def until(self, thread: Thread, on: Awaited, condition: Callable[[], object]) -> bool:
         """Wait without a slot. False if nothing could have ended the wait."""
@@ -31,8 +36,28 @@ class Waits:
         return fulfilled
 
     async def until_unpaused(self, thread: Thread) -> None:
+        """Wait until a call or a command may start. A check that teammates' edits may have failed waits for them."""
+        if thread.suspects:
+            turn = self._last_held[thread.id] = next(self._turns)
+            # Of two tasks that suspect each other, the first to wait is the first to go on.
+            await self._until_teammates(thread, thread.suspects, lambda other: self._last_held.get(other.id, 0) > turn)
         self._journal.collect_mail()
         await self.until(thread, "person", lambda: not self._state.paused)
+
+    async def _until_teammates(self, thread: Thread, ids: Iterable[str], enough: Callable[[Thread], bool]) -> None:
+        """Wait until each of these tasks has ended, has gone far `enough`, or waits for a message or its parts."""
+        tasks, threads = self._state.tasks, self._state.threads
+        left = [threads[tasks[id].thread] for id in ids if tasks[id].thread]
+
+        def settled(other: Thread) -> bool:
+            return bool(other.outcome) or enough(other) or (other.awaits in ("message", "parts") and not other.suspects)
+
+        def over() -> bool:
+            while left and settled(left[-1]):
+                left.pop()
+            return not left
+
+        await self.until(thread, "parts", over)  # a kind of wait that the coordinator ends if everyone waits
 
     async def take_slot(self, thread: Thread) -> None:
         await self._bus.wait(thread.id, "slot", lambda: self._scheduler.slots(thread.agent).claim(thread.id))
@@ -51,6 +76,11 @@ class Waits:
 
     @asynccontextmanager
     async def review_slot(self, author: Thread) -> AsyncIterator[None]:
+        """A place with the critic, once the teammates whose edits are mixed with the author's have handed in too."""
+        tasks, files = self._state.tasks, self._state.files
+        task = tasks[author.task_id]
+        mixed = {id for path in task.originals for id in coauthors(task, files[path].edits, tasks)}
+        await self._until_teammates(author, mixed, _has_handed_in)
         try:
             await self._bus.wait(author.id, "slot", lambda: self._reviews.claim(author.id))
             yield
@@ -67,3 +97,10 @@ class Waits:
         if len(self._state.busy) > _BATCH:
             async with self._batch:
                 await anyio.lowlevel.checkpoint()
+
+
+def _has_handed_in(thread: Thread) -> bool:
+    if not (thread.started and thread.pending):
+        return False
+    command = BUILTINS.get(name := thread.pending[0].name)
+    return not name or bool(command and command.ends)

@@ -12,25 +12,36 @@ from anyio.to_thread import run_sync
 
 from crew.memory.versions import Versions
 from crew.protocols.errors import CommandError, CrewError, Halt
-from crew.protocols.events import Event, FileChanged
+from crew.protocols.events import Event, FileChanged, Message
+from crew.protocols.state import State
 from crew.workspace.checked_files import CheckedFiles
 from crew.workspace.execution import Executing, Executor
 from crew.workspace.history import History
+from crew.workspace.overwrites import at_risk, confirmed
 from crew.workspace.protection import Protection
 from crew.workspace.rules import Rules
 from crew.workspace.tracker import Change, Manifest, Tracker
 from crew.workspace.tree import Tree, is_text
 from crew.workspace.watch import Watch
 
+_MOST_ADVICE = 10  # lines for one task, about one command
+
 
 class SharedWorkspace:
+    """Given the run's `state`, it also names the changes that overwrite a teammate's."""
+
     def __init__(
-        self, root: Path, versions: Versions, rules: Rules, record: Callable[[Sequence[Event]], Awaitable[None]]
+        self,
+        root: Path,
+        versions: Versions,
+        rules: Rules,
+        record: Callable[[Sequence[Event]], Awaitable[None]],
+        state: State | None = None,
     ) -> None:
         self.tree = Tree(root)
         self.protection = Protection(self.tree, rules.protect, rules.own_files, rules.hidden)
         self.versions = versions
-        self.rules, self._record = rules, record
+        self.rules, self._record, self._state = rules, record, state
         self._tracker = Tracker(self.tree, self.protection, versions)
         self._lock = anyio.Lock()
         self._watches: list[Watch] = []
@@ -71,7 +82,7 @@ class SharedWorkspace:
             for path, before, _ in changes if self._watches else ():
                 await self._attribute(await run_sync(self._tracker.unseen, path, before))
             await run_sync(self._tracker.expect, changes)
-            await self._journal([thread], changes)
+            await self._journal([thread], changes, await self._overwrites([thread], changes))
             await self._write_or_revert(thread, changes)
 
     async def settle(self, thread: str, recorded: Sequence[FileChanged]) -> None:
@@ -122,12 +133,35 @@ class SharedWorkspace:
         self._watches = watches
 
     async def _attribute(self, changes: Sequence[Change]) -> None:
-        await self._journal(dict.fromkeys(watch.thread for watch in self._watches), changes)
+        threads = list(dict.fromkeys(watch.thread for watch in self._watches))
+        for watch in self._watches if len(threads) > 1 else ():
+            watch.contested.update(path for path, before, _ in changes if before)
+        await self._journal(threads, changes, await self._overwrites(threads, changes, self._watches))
 
-    async def _journal(self, threads: Iterable[str], changes: Sequence[Change]) -> None:
-        events = [FileChanged(*change, thread=thread) for thread in threads for change in changes if is_text(change[0])]
-        if events:
-            await self._record(events)
+    async def _journal(self, threads: Sequence[str], changes: Sequence[Change], notices: Sequence[Event] = ()) -> None:
+        named, overlap = [change for change in changes if is_text(change[0])], len(threads) > 1
+        if events := [FileChanged(*change, overlap, thread=thread) for thread in threads for change in named]:
+            await self._record([*events, *notices])
+
+    async def _overwrites(
+        self, threads: Sequence[str], changes: Sequence[Change], watches: Sequence[Watch] = ()
+    ) -> list[Event]:
+        """Warnings and messages about teammates' changes that these take back. Running commands get notes instead."""
+        if not (state := self._state) or not (risks := at_risk(state, threads, changes)):
+            return []
+        found = await run_sync(confirmed, self.versions, risks)
+        notices: list[Event] = [overwrite.warning for overwrite in found]
+        advice: dict[str, list[str]] = {}
+        for overwrite in found:
+            for id in {*overwrite.by, *overwrite.of}:
+                advice.setdefault(id, []).append(overwrite.advice)
+        running = {watch.thread: watch for watch in watches}
+        for id, lines in advice.items():
+            if watch := running.get(state.tasks[id].thread):
+                watch.notes += lines[:_MOST_ADVICE]
+            elif state.tasks[id].status == "running":
+                notices.append(Message("crew", id, "\n".join(lines[:_MOST_ADVICE])))
+        return notices
 
     def _unwritten(self, changes: list[Change]) -> list[Change]:
         """The changes that are not on disk yet. Half of a move is never returned."""

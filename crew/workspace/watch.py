@@ -15,10 +15,15 @@ class Watch:
     restored: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)
     read_only: tuple[Path, ...] = ()  # the protected paths that existed at its start
+    contested: set[str] = field(default_factory=set)  # older files that changed while a teammate's command ran too
     notes: list[str] = field(default_factory=list)  # anything else that the agent must know
 
     def report(self) -> str:
-        notes = {"Changes to protected files were undone": self.restored, "Could not be put back": self.lost}
+        notes = {
+            "Changes to protected files were undone": self.restored,
+            "Could not be put back": self.lost,
+            "A teammate's command ran meanwhile. If you changed these, see that your change stands": self.contested,
+        }
         lines = [f"{note}: {listed(paths)}" for note, paths in notes.items() if paths]
         return "".join(f"\n[{line}]" for line in (*lines, *self.notes))
 

@@ -8,10 +8,10 @@ import msgspec
 from anyio.to_thread import run_sync
 
 from crew.protocols.errors import CommandError
-from crew.protocols.events import Checked, LinksSeen
+from crew.protocols.events import Checked, CommandStarted, LinksSeen
 from crew.protocols.ports import AgentContext, Execution, Workspace
 from crew.protocols.records import Task
-from crew.protocols.text import clip
+from crew.protocols.text import clip, one_line
 from crew.protocols.threads import Thread
 from crew.roles.files.access import exists, read_text
 from crew.roles.verification.citations import citations, unknown
@@ -28,11 +28,23 @@ async def find_fault(ctx: AgentContext, thread: Thread, summary: str) -> str:
     if faults := list(_output_faults(ctx.workspace, task)) or await _citation_faults(ctx, thread):
         return "\n".join(faults)
     if task.check:
-        check = next(iter(thread.did(Checked)), None) or await run_check(ctx, task.check, task.id)
+        check = next(reversed(thread.did(Checked)), None) or await run_check(ctx, task.check, task.id)
+        while not check.passed and (thread := await ctx.thread()).suspects:
+            await ctx.record(CommandStarted(thread=thread.id))  # returns once the suspects have finished their edits
+            check = await run_check(ctx, task.check, task.id)
         if not check.passed:
-            return check_failure(check)
+            return check_failure(check) + _unfinished_note(thread)
     judgement = await ctx.review(summary)
     return judgement.text if judgement and not judgement.ok else ""
+
+
+def _unfinished_note(thread: Thread) -> str:
+    if not thread.unfinished:
+        return ""
+    names = ", ".join(one_line(path) for path in thread.unfinished)
+    return (
+        f"\nTeammates are still changing {names}. If the fault is theirs, leave it and hand in again: Crew will wait."
+    )
 
 
 async def run_check(ctx: AgentContext, command: str, task: str) -> Checked:

@@ -8,6 +8,7 @@ from anyio.to_thread import run_sync
 from crew.protocols.events import Checked
 from crew.protocols.records import Step, Task
 from crew.protocols.state import State
+from crew.protocols.teammates import coauthors, own_edits
 from crew.protocols.text import clip, one_line
 from crew.protocols.threads import Thread
 from crew.roles.catalog import group_of
@@ -21,7 +22,15 @@ async def evidence(
     """Sections of a brief. The changes may take `room` characters, and the rest about as much together."""
     task = author.task
     assert task is not None
-    changes = {path: (before, state.files[path].latest) for path, before in state.tasks[task.id].originals.items()}
+    reviewed, changes, mixed = state.tasks[task.id], {}, []
+    for path, before in reviewed.originals.items():
+        history = state.files[path]
+        own, others = own_edits(reviewed, history.edits, state.tasks), coauthors(reviewed, history.edits, state.tasks)
+        # What a teammate did to a file after the author is left out.
+        left_alone = not own or own[-1] is history.edits[-1]
+        changes[path] = before, history.latest if others or left_alone else own[-1].after
+        if others:
+            mixed.append(f"- {one_line(path, 200)}: {one_line(', '.join(others))}")
 
     def changed_files() -> dict[str, str]:
         diffs = {path: diff for path, change in changes.items() if (diff := files.diff(path, *change))}
@@ -34,7 +43,7 @@ async def evidence(
         f"`{check.command}` passed."
         if short
         else f"`{check.command}` passed, and printed:\n{clip(check.output, room // 8) or '(nothing)'}"
-        for check in author.did(Checked)
+        for check in author.did(Checked)[-1:]
     ]
     return {
         "Your comments on its earlier tries": _earlier_comments(state, author),
@@ -43,6 +52,9 @@ async def evidence(
         "The last commands that the author executed": "" if short else "\n".join(executed[-4:]),
         "The author's summary": clip(summary, room // 8),
         "Check, as Crew ran it": "\n".join(checks) or "This task has none.",
+        "Files whose changes may be those of other tasks, which are not under review": clip(
+            "\n".join(mixed), room // 8
+        ),
         "Every file that it changed": _sharing(await run_sync(changed_files), room, "read it") or "None.",
     }
 
