@@ -15,8 +15,9 @@ from crew.protocols.conversation import Tool
 from crew.protocols.events import Event
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Call, Outcome, Result
+from crew.protocols.secrets import MASK
 from crew.protocols.threads import Thread
-from crew.roles.catalog import BUILTINS
+from crew.roles.catalog import BUILTINS, group_of
 from crew.roles.command import Builtin, Recovery
 from crew.roles.loop import converse
 from crew.roles.toolbox import Toolbox
@@ -93,8 +94,17 @@ class _WorkerCommand(Builtin):
 
     async def run(self, ctx: AgentContext, args: dict[str, Any]) -> Result:
         assert isinstance(ctx, RemoteContext)
+        if _needs_secrets(self.name, args):
+            return await ctx.forward(Call("", self.name, args))
         await ctx.copy.refresh()
         return await super().run(ctx, args)
+
+
+def _needs_secrets(name: str, args: dict[str, Any]) -> bool:
+    """Only the run's process knows what a mask stands for, or that a read starts in the middle of a secret."""
+    if group_of(name) == "editing":
+        return any(MASK in value for value in args.values() if isinstance(value, str))
+    return name == "read_file" and args.get("column", 1) > 1
 
 
 _WORKER_COMMANDS = {name: _WorkerCommand(command.action, command.recovery) for name, command in BUILTINS.items()}

@@ -34,6 +34,7 @@ class LocalContext:
         self.guarded: Sequence[str] = (*team.approve, "post_tweet")
         self.web = WebAccess(tuple(team.web.allow_hosts), team.web.search_url)
         self.workspace = run.workspace.view(thread.id, self.agent.writable)
+        self.secrets = run.environment.secrets
         self._uninstructed: set[str] = set()
         self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
 
@@ -103,9 +104,10 @@ class LocalContext:
             result = Result(_UNREAD if result.ok else f"{result.text}\n{_UNREAD}", ok=False)
         if self.own.outcome:  # cancelled while the command ran
             return
-        # One character per token of room, so a result takes about a quarter of the context window at most.
-        text = clip(result.text, room := self.run.gateway.serving(self.agent.model).room)
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
+        self.run.env_files.refresh(paths, everything=result.exit_code is not None)
+        # One character per token of room, so a result takes about a quarter of the context window at most.
+        text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self.agent.model).room)
         marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:
@@ -128,6 +130,7 @@ class LocalContext:
         return await self.run.waits.until(self.own, on, until)
 
     async def ask_person(self, kind: Literal["approval", "question"], text: str) -> str:
+        text = self.secrets.scrub(text)  # as an earlier question was recorded
         if not (earlier := [asked for asked in self.own.did(ev.Asked) if (asked.kind, asked.text) == (kind, text)]):
             earlier = [ev.Asked(f"w{self.state.asked + 1}", kind, self.agent.name, text, thread=self.own.id)]
             self.note(earlier[0])

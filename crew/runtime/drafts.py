@@ -2,12 +2,14 @@
 
 from crew.memory.journal.store import Draft
 from crew.models.provider import Listener
+from crew.protocols.secrets import Secrets
 
 _TAIL = 4000  # characters
 
 
 class Drafts:
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._texts: dict[str, dict[str, str]] = {}
         self._shown: dict[str, Draft] = {}
 
@@ -29,4 +31,8 @@ class Drafts:
         if current == self._shown:
             return None
         self._shown = current
-        return current
+        return {id: (self._masked(reasoning), self._masked(text)) for id, (reasoning, text) in current.items()}
+
+    def _masked(self, text: str) -> str:
+        """A draft may start or end in the middle of a secret."""
+        return text and self._secrets.scrub(f"…{text}…").removeprefix("…").removesuffix("…")

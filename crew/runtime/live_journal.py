@@ -1,5 +1,6 @@
 """The journal of a run in progress, with the state that is folded from it as each event is added."""
 
+import copy
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,13 +24,14 @@ class LiveJournal:
 
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.state, self.transcripts, self.bus = State(), Transcripts(), Bus()
-        self._secrets = secrets
+        self.secrets = secrets
+        self.shown = self.state  # what observers see: a masked copy, once a command, check or path holds a secret
         self.supervisor = Supervisor(self.state, self.transcripts)
         self.reflections = Schedule(self.state)
         self._subscribers: list[Observer] = []
         self._observers: list[Observer] = []
         self.on_fault: Callable[[Exception], None] | None = None  # stops the run
-        self.recorder = Recorder(path, secrets, self._fold)
+        self.recorder = Recorder(path, secrets, self._fold, self._fold)
         self.note, self.collect_mail = self.recorder.note, self.recorder.collect
         self.recorder.replay()
         self._thread_numbers = itertools.count(1 + max((int(id[1:]) for id in self.state.threads), default=0))
@@ -62,9 +64,15 @@ class LiveJournal:
         self.recorder.close()
         self.bus.close()
 
-    def _fold(self, event: ev.Event) -> None:
+    def _fold(self, event: ev.Event, view: ev.Event | None = None) -> None:
+        if view is None:
+            view = event
+        elif self.shown is self.state:
+            self.shown = copy.deepcopy(self.state)
         self.state.apply(event)
-        self.transcripts.apply(event, self.state)
+        if self.shown is not self.state:
+            self.shown.apply(view)
+        self.transcripts.apply(view, self.state)
         try:
             self.supervisor.observe(event)
             self.reflections.observe(event)
@@ -75,7 +83,7 @@ class LiveJournal:
             if not self.on_fault:
                 raise
             self.on_fault(error)
-        self._tell_observers(event)
+        self._tell_observers(view)
         if isinstance(event, ev.TaskEnded):
             self._forget(self.state.tasks[event.task].thread)
         elif isinstance(event, ev.ThreadClosed):
@@ -85,14 +93,12 @@ class LiveJournal:
         errors = []
         for observer in list(self._observers):
             try:
-                observer(event, self.state)
+                observer(event, self.shown)
             except Exception as error:  # noqa: BLE001 - an observer must never stop the run
                 self._observers.remove(observer)
                 errors.append(repr(error))
         for text in errors:  # afterwards, so that the other observers get events in order
-            self.notify(
-                f"The run goes on without an observer, which failed: {one_line(self._secrets.scrub(text), 300)}"
-            )
+            self.notify(f"The run goes on without an observer, which failed: {one_line(self.secrets.scrub(text), 300)}")
 
     def _forget(self, thread: str) -> None:
         """Free the memory of a conversation that has ended. The manager's may go on after a person's message."""

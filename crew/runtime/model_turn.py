@@ -1,6 +1,6 @@
 """One model call of a conversation: builds the request, fits it into the context window, and records the reply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crew.models.gateway import Gateway, Model, PricedRequest
 from crew.models.provider import Listener, Overflow, Refused
@@ -47,6 +47,7 @@ class ModelTurn:
         self.transcript = journal.transcripts[thread.id]
         self.headers = requests.headers(thread)
         self._memo: dict[object, object] = {}
+        self._system = self._masked_system = ""
         self._counted: _Sent | None = None
         self._last: tuple[Model, Request, int] | None = None
 
@@ -97,6 +98,10 @@ class ModelTurn:
 
     def _price(self, model: Model) -> PricedRequest:
         request = self._requests.next(self._thread, model, self.headers, self._memo)
+        if request.system != self._system:  # it is the one part of a request that is not made of events
+            self._system, self._masked_system = request.system, self._journal.secrets.scrub(request.system)
+        if self._masked_system != self._system:
+            request = replace(request, system=self._masked_system)
         prepared = model.provider.prepare(request)
         self._last = model, request, prepared.size
         most = prepared.size

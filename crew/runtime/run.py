@@ -14,8 +14,10 @@ from crew.models.endpoint import Endpoint
 from crew.models.gateway import Gateway
 from crew.models.ledger import Ledger
 from crew.protocols.bus import Bus
-from crew.protocols.events import Event
+from crew.protocols.errors import CrewError
+from crew.protocols.events import Event, Planned, RunStarted
 from crew.protocols.records import Agent
+from crew.protocols.secrets import MASK
 from crew.protocols.state import State
 from crew.roles.toolbox import Toolbox
 from crew.runtime.briefing import Briefer, Requests
@@ -28,6 +30,7 @@ from crew.runtime.run_memory import RunMemory
 from crew.runtime.scheduler import Scheduler
 from crew.runtime.stores import lessons_of, store_folder
 from crew.runtime.waits import Waits
+from crew.runtime.workspace_secrets import WorkspaceSecrets
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
 from crew.workspace.shared import SharedWorkspace
@@ -48,8 +51,12 @@ class Run:
         make_ledger: MakeLedger = Ledger,
         lessons: Lessons | None = None,
     ) -> None:
-        self.folder, self.setup, self.environment = folder, setup, environment
+        self.folder, self.environment = folder, environment
+        versions = Versions(folder.path)
+        self.env_files = WorkspaceSecrets(root, environment.secrets)
+        self.env_files.recall(folder.journal_path, versions)
         self.journal = journal = LiveJournal(folder.journal_path, environment.secrets)
+        self.setup = setup = _with_secrets(setup, journal)
         self.scheduler = Scheduler(journal.state)
         journal.subscribe(lambda event, _: self.scheduler.observe(event))
         reviews_at_once = next((agent.count for agent in setup.agents() if agent.role == "critic"), 0)
@@ -58,8 +65,8 @@ class Run:
 
         ledger = make_ledger(journal.state, journal.bus, journal.note)
         self.gateway = Gateway(endpoints, ledger, journal.recorder.flush, journal.notify)
-        self.drafts = Drafts()
-        self.workspace = SharedWorkspace(root, Versions(folder.path), environment.rules(root), journal.record)
+        self.drafts = Drafts(environment.secrets)
+        self.workspace = SharedWorkspace(root, versions, environment.rules(root), journal.record)
         self.toolbox = Toolbox()
         self.memory = _open_memory(setup, endpoints, ledger, journal) if setup.team.memory else None
 
@@ -87,7 +94,25 @@ class Run:
         return agent if agent and not self.gateway.serving(agent.model).endpoint.tiny else None
 
 
+def _with_secrets(setup: Setup, journal: LiveJournal) -> Setup:
+    """A resumed run's team, with the secrets back in its checks. Refuses to go on with a check or path that changed."""
+    state = journal.state
+    to_do = [task.task for task in state.tasks.values() if task.open]
+    for event in journal.recorder.incomplete:
+        tasks = [task for task in event.tasks if task in to_do] if isinstance(event, Planned) else []
+        used = [(task.check, task.inputs, task.outputs) for task in tasks]
+        if MASK in str([used, setup.check() if isinstance(event, RunStarted) else ""]):
+            journal.close()
+            raise CrewError(
+                "A check or a path of this run holds a secret that is not set any more. "
+                "Give its variable or .env file the value that it had, or start a new run."
+            )
+    if journal.shown is state or MASK not in setup.model_dump_json():
+        return setup
+    return Setup.model_validate(state.started.setup)
+
+
 def _open_memory(setup: Setup, endpoints: Mapping[str, Endpoint], ledger: Ledger, journal: LiveJournal) -> RunMemory:
     name = setup.team.embedder
     embedder = ChargedEmbedder(endpoints[name], ledger, journal.recorder.flush) if name in endpoints else name
-    return RunMemory(store_folder(setup), embedder or None, journal.notify)
+    return RunMemory(store_folder(setup), embedder or None, journal.notify, journal.secrets)

@@ -13,6 +13,7 @@ from crew.memory.notes.ranking import Hit
 from crew.memory.notes.search import NoteSearch
 from crew.memory.notes.store import FILE_NAME, NoteStore, check_note
 from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.secrets import Secrets
 
 RECALLED_CHARS = 2000
 BRIEF_NOTES = 3
@@ -26,7 +27,14 @@ Find = Callable[[NoteSearch, Callable[[], bool]], list[Hit]]
 
 
 class RunMemory:
-    def __init__(self, folder: Path, embedder: str | Embedder | None, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        embedder: str | Embedder | None,
+        notify: Callable[[str], None],
+        secrets: Secrets | None = None,
+    ) -> None:
+        self._scrub = (secrets or Secrets([])).scrub
         self._folder = folder
         self._embedder = embedder
         self._notify = notify
@@ -44,7 +52,7 @@ class RunMemory:
             check_note(text)
         except CrewError as error:
             raise CommandError(str(error)) from error
-        self._unwritten.append((text, source))
+        self._unwritten.append((self._scrub(text), source))
         async with self._writing:
             # One commit takes the notes of all who are waiting. If it fails, the next of them tries again.
             if notes := self._unwritten[:]:
@@ -52,16 +60,17 @@ class RunMemory:
                 del self._unwritten[: len(notes)]
 
     async def recall(self, query: str, k: int = 5) -> list[str]:
+        query = self._scrub(query)  # it may go to an embedding model
         hits = await self._find(query, lambda search, go_on: search.search(query, max(k, 0), go_on), RECALL_SECONDS)
-        return [_line(hit, RECALLED_CHARS) for hit in hits]
+        return [self._scrub(_line(hit, RECALLED_CHARS)) for hit in hits]
 
     async def relevant(self, query: str, without: Container[str] = ()) -> list[str]:
         """A few short notes for a brief, if any are close to it. Notes from the sources in `without` are left out."""
-        query = query[:BRIEF_QUERY_CHARS]
+        query = self._scrub(query)[:BRIEF_QUERY_CHARS]
         hits = await self._find(
             query, lambda search, go_on: search.close_matches(query, BRIEF_NOTES, go_on), BRIEF_SECONDS
         )
-        return [_line(hit, BRIEF_CHARS) for hit in hits if hit.source not in without]
+        return [self._scrub(_line(hit, BRIEF_CHARS)) for hit in hits if hit.source not in without]
 
     async def aclose(self) -> None:
         self._closed = True

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from crew.memory.env_file import read_variables
+from crew.memory.env_file import read_variables, secrets_in
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
-from crew.protocols.secrets import Secrets
+from crew.protocols.secrets import Secrets, url_passwords
 from crew.teamfile.rules import rules_of
 from crew.teamfile.setup import Setup
 from crew.workspace.rules import Rules
@@ -25,6 +25,9 @@ class Environment:
         self.secret_names = setup.secret_names(self.variables)
         self._own_keys = setup.secret_names({})
         self.secrets = Secrets(source.get(name, "") for source in (from_file, os.environ) for name in self.secret_names)
+        self.secrets.add(password for value in self.variables.values() for password in url_passwords(value))
+        if from_file:
+            self.secrets.add(secrets_in((self._folder / ".env").read_bytes()))
 
     def rules(self, workspace: Path) -> Rules:
         """What agents may not change or read in this workspace."""

@@ -8,7 +8,9 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import anyio
+import msgspec
 
+from crew.memory.journal.masked_rows import RestoringJournal, masked_row
 from crew.memory.journal.store import Draft, Journal, Row, row
 from crew.protocols.errors import CrewError, Halt
 from crew.protocols.events import CallEnded, CallStarted, CommandFinished, Event, Replied
@@ -20,11 +22,23 @@ _SYNC_SECONDS = 1
 
 
 class Recorder:
-    """Events noted with no `await` between them are committed together or not at all."""
+    """Events noted with no `await` between them are committed together or not at all.
 
-    def __init__(self, path: Path, secrets: Secrets, apply: Callable[[Event], None]) -> None:
+    Prose is masked before it is applied. A command, check or path is applied as it is: if it holds a secret, the event
+    goes to `apply_with_view`, along with the masked form that is stored.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        secrets: Secrets,
+        apply: Callable[[Event], None],
+        apply_with_view: Callable[[Event, Event], None] | None = None,
+    ) -> None:
         self._secrets, self._apply = secrets, apply
-        self._reader = Journal(path)
+        self._apply_with_view = apply_with_view or (lambda event, _: apply(event))
+        self._reader = RestoringJournal(path)
+        self.incomplete: list[Event] = []  # replayed without a secret that they held
         self._rows: list[Row] = []
         self._drafts: dict[str, Draft] | None = None
         self._noted = self._committed = self._last_read = 0
@@ -32,9 +46,11 @@ class Recorder:
         self.failure = ""
 
     def replay(self) -> None:
-        for seq, event in self._reader.read():
-            self._last_read = seq
-            self._apply(event)
+        for seq, event, lacking in self._reader.restored(self._secrets):
+            self._last_read, self._secrets.masks_shown = seq, True
+            if lacking:
+                self.incomplete.append(event)
+            self._pass_on(*self._masked(event)[:2])  # a post was stored by a process that may know fewer secrets
 
     def collect(self) -> None:
         """Apply what other processes have posted."""
@@ -43,19 +59,32 @@ class Recorder:
             self._apply(self._secrets.scrub_event(event))
 
     def note(self, event: Event) -> None:
-        try:
-            encoded: Row | None = row(event)
-        except UnicodeEncodeError:
-            encoded = None
-        if encoded is None or self._secrets.occur_in(encoded[1]):
-            event = self._secrets.scrub_event(event)
-            encoded = row(event)
+        event, view, encoded = self._masked(event)
         self._rows.append(encoded)
         self._noted += 1
         if not isinstance(event, _ROUTINE):
             self._sync_at = 0.0
         self._work.set()
-        self._apply(event)
+        self._pass_on(event, view)
+
+    def _masked(self, event: Event) -> tuple[Event, Event | None, Row]:
+        """The event to act on, the one to show if that is another, and the row to store."""
+        try:
+            encoded = row(event)
+            if not self._secrets.occur_in(encoded[1]):
+                return event, None, encoded
+        except UnicodeEncodeError:
+            pass
+        event, fields, marks = self._secrets.split_event(event)
+        if not any(marks):
+            return event, None, row(event)
+        return event, msgspec.convert(fields, type(event)), masked_row(fields, marks)
+
+    def _pass_on(self, event: Event, view: Event | None) -> None:
+        if view is None:
+            self._apply(event)
+        else:
+            self._apply_with_view(event, view)
 
     def show_drafts(self, drafts: dict[str, Draft]) -> None:
         self._drafts = drafts

@@ -15,10 +15,12 @@ from pathspec import GitIgnoreSpec
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import AgentContext, Workspace
 from crew.protocols.records import Result
+from crew.protocols.secrets import Secrets
 from crew.roles.command import builtin
 from crew.roles.commands.editing.excerpts import around
 from crew.roles.files.access import read_text
 from crew.roles.files.documents import document_text, is_html, kind_of
+from crew.roles.files.masked import secrets_of
 from crew.roles.files.text import TooLarge, decode
 
 if TYPE_CHECKING:
@@ -56,13 +58,13 @@ async def read_file(
 
     def show() -> str:
         text = decode(data).text if converted is None else converted
-        return _page(text, max(start_line, 1), end_line, max(column, 1))
+        return _page(text, max(start_line, 1), end_line, max(column, 1), secrets_of(ctx))
 
     page = await run_sync(show) if kind or len(data) > _INLINE_BYTES else show()
     return Result(page, seen={path: version})
 
 
-def _page(text: str, line: int, last: int | None, column: int) -> str:
+def _page(text: str, line: int, last: int | None, column: int, secrets: Secrets) -> str:
     """What fits on a page, from a place on. Lines are numbered if there is a `last`; a negative one is the file's."""
     if line == column == 1 and len(text) <= PAGE and not (text and last):
         return text or "[The file is empty.]"
@@ -78,14 +80,18 @@ def _page(text: str, line: int, last: int | None, column: int) -> str:
     if column > len(rest.partition("\n")[0]) + 1:
         raise CommandError(f"Line {line} ends before column {column}.")
     page = rest[column - 1 : column + PAGE]
+
+    def shown(size: int) -> str:
+        return secrets.excerpt(rest, column - 1, column - 1 + size)
+
     if len(page) <= PAGE:
-        return page
+        return shown(len(page))
     end = f", end_line={last}" if last else ""
     if whole := page[: page.rfind("\n", 0, PAGE) + 1]:
         following = line + whole.count("\n")
-        return f"{whole}[Lines {line}-{following - 1} of {total}. Go on with start_line={following}{end}.]"
+        return f"{shown(len(whole))}[Lines {line}-{following - 1} of {total}. Go on with start_line={following}{end}.]"
     return (
-        f"{page[:PAGE]}\n[Part of line {line} of {total}. Go on with start_line={line}{end}, column={column + PAGE}.]"
+        f"{shown(PAGE)}\n[Part of line {line} of {total}. Go on with start_line={line}{end}, column={column + PAGE}.]"
     )
 
 
@@ -111,17 +117,17 @@ def _listing(workspace: Workspace, folder: str) -> str:
 async def search_files(ctx: AgentContext, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
     """Find the lines that match a regular expression."""
     context = min(max(context, 0), MAX_CONTEXT)
-    return await run_sync(_search, ctx.workspace, pattern, path, glob, context, abandon_on_cancel=True)
+    return await run_sync(_search, ctx.workspace, secrets_of(ctx), pattern, path, glob, context, abandon_on_cancel=True)
 
 
-def _search(workspace: Workspace, pattern: str, path: str, glob: str, context: int) -> str:
+def _search(workspace: Workspace, secrets: Secrets, pattern: str, path: str, glob: str, context: int) -> str:
     expression, deadline = _compile(pattern), time.monotonic() + SEARCH_SECONDS
     found: dict[tuple[str, int], str] = {}  # by file and line, as contexts overlap
     notes, shown, total, at_least = [], 0, 0, ""
     try:
         for file in _matching_files(workspace, path, glob):
             try:
-                text = read_text(workspace, file)
+                text = secrets.scrub(read_text(workspace, file))  # first, or a pattern could spell out a secret
             except TooLarge:
                 notes.append(f"[{file} is too large to search.]")
                 continue

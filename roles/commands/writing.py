@@ -12,6 +12,7 @@ from crew.roles.commands.editing.excerpts import changed_lines
 from crew.roles.commands.editing.functions import replace_functions
 from crew.roles.commands.editing.replacing import Replaced, replace
 from crew.roles.commands.editing.syntax import find_fault, is_checked, new_fault
+from crew.roles.files.masked import MaskedText, secrets_of
 from crew.roles.files.text import TextFile, decode
 
 PythonCode = Annotated[str, Field(json_schema_extra={"contentMediaType": "text/x-python"})]
@@ -24,10 +25,10 @@ _UNFINISHED = " It is not valid {0.language} yet, which is fine if more follows.
 async def write_file(ctx: AgentContext, path: str, text: str) -> str:
     """Create a file, or replace all of its text."""
     seen = (await ctx.thread()).seen.get(ctx.workspace.locate(path))
-    before = ""
+    before = after = ""
 
     def write(data: bytes, version: str | None) -> bytes:
-        nonlocal before
+        nonlocal before, after
         if seen and version and version != seen:
             raise CommandError(f"{path} has changed since you read it. Read it again, then make your change.")
         try:
@@ -35,12 +36,13 @@ async def write_file(ctx: AgentContext, path: str, text: str) -> str:
         except CommandError:  # binary, so it has no form to keep
             file = TextFile()
         before = file.text
-        return file.encode(text)
+        after = MaskedText(before, secrets_of(ctx)).rewritten(text)
+        return file.encode(after)
 
     await ctx.workspace.update(path, write)
-    if text and text == before:
+    if after and after == before:
         return f"{path} held that very text already, so nothing has changed."
-    return f"Wrote {path}.{await _syntax_note(_BROKEN, path, before, text)}"
+    return f"Wrote {path}.{await _syntax_note(_BROKEN, path, before, after)}"
 
 
 @builtin("files", group="editing", blocks={"old": "", "new": ""})
@@ -51,19 +53,25 @@ async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_al
     if old == new:
         raise NoChange("`old` and `new` are the same, so nothing would change.")
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    before, edited = "", Replaced("", 0, reindented=False)
+    before, after, edited = "", "", Replaced("", 0, reindented=False)
+
+    def substitute(text: str, old: str, new: str) -> str:
+        nonlocal edited
+        edited = replace(text, old, new, replace_all, parses=lambda text: not find_fault(path, text))
+        return edited.text
 
     def edit(data: bytes, version: str | None) -> bytes:
-        nonlocal before, edited
+        nonlocal before, after
         file = decode(data if version else ctx.workspace.read(path)[0])  # which explains a missing file
         before = file.text
-        edited = replace(before, old, new, replace_all, parses=lambda text: not find_fault(path, text))
-        return file.encode(edited.text)
+        after = MaskedText(before, secrets_of(ctx)).edited(old, new, substitute)
+        return file.encode(after)
 
     await ctx.workspace.update(path, edit)
     how = f" in {edited.places} places" * (edited.places > 1) + ", fitting the indentation" * edited.reindented
-    note = await _syntax_note(_BROKEN, path, before, edited.text)
-    return f"Edited {path}{how}.{note} {await run_sync(changed_lines, before, edited.text)}"
+    note = await _syntax_note(_BROKEN, path, before, after)
+    scrub = secrets_of(ctx).scrub
+    return f"Edited {path}{how}.{note} {await run_sync(lambda: changed_lines(scrub(before), scrub(after)))}"
 
 
 @builtin("files", group="editing", variant_of="edit_file", needs="python", blocks={"code": "\n"})
@@ -71,11 +79,14 @@ async def replace_function(ctx: AgentContext, path: str, code: PythonCode) -> st
     """Replace a function in a Python file with a correct one, written without its docstring."""
     names: list[str] = []
 
-    def edit(data: bytes, version: str | None) -> bytes:
+    def substitute(text: str) -> str:
         nonlocal names
+        text, names = replace_functions(text, code)
+        return text
+
+    def edit(data: bytes, version: str | None) -> bytes:
         file = decode(data if version else ctx.workspace.read(path)[0])  # which explains a missing file
-        text, names = replace_functions(file.text, code)
-        return file.encode(text)
+        return file.encode(MaskedText(file.text, secrets_of(ctx)).changed(substitute))
 
     await ctx.workspace.update(path, edit)
     return f"Replaced {', '.join(names)} in {path}."
@@ -90,7 +101,7 @@ async def append_file(ctx: AgentContext, path: str, text: str) -> str:
         nonlocal before
         file = decode(data)
         before = file.text
-        return file.encode(before + text)
+        return file.encode(before + MaskedText("", secrets_of(ctx)).added(text))
 
     await ctx.workspace.update(path, append)
     return f"Appended to {path}.{await _syntax_note(_UNFINISHED, path, before, before + text)}"

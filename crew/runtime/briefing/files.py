@@ -24,11 +24,11 @@ class Files:
         self._workspace, self._versions, self._secrets = workspace, versions, secrets
 
     def diff(self, path: str, before: str | None, after: str | None) -> str:
-        return diff_file(self._versions, path, before, after)
+        return self._secrets.scrub(diff_file(self._versions, path, before, after))
 
     def text(self, path: str) -> str:
         try:
-            return self._secrets.scrub(clip(read_text(self._workspace, path), _MOST_SHOWN))
+            return clip(self._secrets.scrub(read_text(self._workspace, path)), _MOST_SHOWN)
         except CommandError as error:
             return f"({error})"
 
@@ -41,7 +41,7 @@ class Files:
     def instructions(self, room: int) -> dict[str, str]:
         """The workspace's AGENTS.md, as a section of a brief."""
         found = project_instructions(self._workspace, limit=min(room, _MOST_SHOWN))
-        return {f"The project's instructions, from {found[0]}": found[1]} if found else {}
+        return {f"The project's instructions, from {found[0]}": self._secrets.scrub(found[1])} if found else {}
 
     def named_in(self, text: str) -> list[str]:
         """The files that a text names: by their path or, in a small workspace, by a name that only one has."""
