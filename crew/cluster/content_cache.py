@@ -7,7 +7,7 @@ from pathlib import Path
 
 import anyio
 
-from crew.memory.versions import Content, Kind, Versions
+from crew.memory.versions import Content, Entry, Kind, Versions
 
 
 class ContentCache:
@@ -50,6 +50,15 @@ class CachedVersions(Versions):
         if not self._cache.has(version):
             return None
         return Content(self._cache.data(version), int(version.partition("-")[2], 8))
+
+    def baseline(self) -> dict[str, Entry]:
+        return {}  # a task's copy starts empty, and is never resumed
+
+    def earlier_snapshot(self, workspace: Path) -> dict[str, Entry]:
+        return {}
+
+    def save_snapshot(self, workspace: Path, entries: Mapping[str, Entry]) -> None:
+        self.note("snapshot", {"": b""})
 
     def facts(self, kind: Kind) -> dict[str, bytes]:
         return dict(self._facts[kind])

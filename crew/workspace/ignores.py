@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -13,19 +14,23 @@ from crew.workspace.tree import TEMPORARY, Tree, is_text, parents
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 TOOL_FOLDERS = CACHES | {".git", ".venv", ".tox", ".nox", "node_modules", "crew-work"}
 EVERYTHING = b"*"
+MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # a virtual environment or a cache, whatever its name
 
-_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # a virtual environment or a cache, whatever its name
+_REBUILT = TOOL_FOLDERS | {".cache", ".gradle", ".next", ".nuxt", ".parcel-cache", ".svelte-kit", ".turbo"}
 _MAX_BYTES = 1_000_000
 
 
 class Ignores:
     """The rules that hold in a folder: its own, and those of the folders above it."""
 
-    def __init__(self, levels: tuple[tuple[int, GitIgnoreSpec], ...] = ()) -> None:
-        self._levels = levels
+    def __init__(self, levels: tuple[tuple[int, GitIgnoreSpec], ...] = (), checksum: int = 0) -> None:
+        self._levels, self.checksum = levels, checksum
 
     def inside(self, folder: str, rules: bytes) -> "Ignores":
-        return Ignores(((len(folder) + bool(folder), _parse(rules)), *self._levels)) if rules else self
+        if not rules:
+            return self
+        checksum = zlib.crc32(os.fsencode(folder) + b"\0" + rules, self.checksum)
+        return Ignores(((len(folder) + bool(folder), _parse(rules)), *self._levels), checksum)
 
     def hide(self, path: str, is_folder: bool) -> bool:
         if path.rpartition("/")[2] in TOOL_FOLDERS:
@@ -34,6 +39,11 @@ class Ignores:
             if (verdict := spec.check_file(path[start:] + "/" * is_folder).include) is not None:
                 return verdict
         return False
+
+
+def can_be_rebuilt(folder: str) -> bool:
+    """Whether an ignored folder has the name of one that a tool makes."""
+    return posixpath.basename(folder) in _REBUILT or folder.endswith(".egg-info")
 
 
 @lru_cache(maxsize=1024)
@@ -51,7 +61,7 @@ def _valid(line: str) -> bool:
 
 def read_rules(tree: Tree, folder: str, has: Callable[[str], object]) -> bytes:
     """A folder's own rules, given a way to tell which names it holds."""
-    if folder and any(map(has, _MARKERS)):
+    if folder and any(map(has, MARKERS)):
         return EVERYTHING
     if has(".gitignore"):
         with suppress(OSError):

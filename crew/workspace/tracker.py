@@ -9,19 +9,24 @@ from pathlib import Path
 
 from msgspec import msgpack
 
-from crew.memory.versions import Versions
+from crew.memory.versions import Entry, Versions
 from crew.protocols.errors import CrewError
 from crew.protocols.events import Warned
-from crew.workspace.ignores import CACHES
+from crew.workspace.ignores import CACHES, MARKERS
+from crew.workspace.losses import losses
+from crew.workspace.notifications import Notifications
 from crew.workspace.protection import Protection
-from crew.workspace.scan import Entry, Scan
+from crew.workspace.scan import NOTHING, Known, Scan
 from crew.workspace.tree import Tree, is_text, parents
 
 Change = tuple[str, str | None, str | None]  # a path, and its versions before and after
 Manifest = dict[str, str]  # the version at each path
 FOLDER = "folder"  # stands for a version in a manifest
 
-_NOTHING = Entry()
+LARGE = 5000  # paths; in a workspace with more, scans look only where the system reports a change
+
+_IGNORED = Entry(ignored=True)
+_RULE_FILES = (".gitignore", *MARKERS)
 
 
 @dataclass
@@ -35,20 +40,23 @@ class Findings:
     warnings: list[Warned] = field(default_factory=list)
 
 
-def load_baseline(versions: Versions) -> dict[str, Entry]:
-    return {path: msgpack.decode(entry, type=Entry) for path, entry in versions.facts("baseline").items()}
-
-
 class Tracker:
     """Holds the baseline: the last known version of every tracked path."""
 
     def __init__(self, tree: Tree, protection: Protection, versions: Versions) -> None:
         self._tree, self._protection, self._versions = tree, protection, versions
-        self._ignored: set[str] = set()
+        self._changed = {""}  # what the next scan must look at
+        self._new_rules: set[str] = set()  # folders whose ignore rules count once no command runs
+        self._unwatched: set[str] = set()  # paths that every scan looks at
+        self._protected: set[str] = set()
 
     @cached_property
+    def _known(self) -> Known:
+        return Known(self._versions.baseline(), rules=self._versions.facts("ignores"))
+
+    @property
     def _baseline(self) -> dict[str, Entry]:
-        return load_baseline(self._versions)
+        return self._known.baseline
 
     def find_changes(self, busy: bool, last: bool) -> Findings:
         """Scan for changes and restore protected files.
@@ -57,8 +65,9 @@ class Tracker:
         """
         findings = Findings(self._scan(busy))
         if busy:
-            if self._restore_git(findings.scan.entries):
+            if ".git" in findings.scan.covered and self._restore_git(findings.scan.entries):
                 findings = Findings(self._scan(busy), restored={".git"})
+            findings.warnings += losses(self._baseline, findings.scan)
             for path, before, after in self._differences(findings.scan.entries):
                 try:
                     if not (self._protection.covers(path) and self._restore(path, before, findings)):
@@ -74,38 +83,52 @@ class Tracker:
 
     def accept(self, scan: Scan, busy: bool, running: Iterable[str]) -> None:
         """Make a scan the baseline, once its changes are in the journal."""
-        old, new = self._baseline, scan.entries
+        known, old, new = self._known, self._baseline, scan.entries
+        gone = [path for path in scan.covered - new.keys() if path in old]
+        updated = new if scan.first else {path: entry for path, entry in new.items() if old.get(path) != entry}
+        rules = {folder: text for folder, text in known.rules.items() if folder not in scan.covered} | scan.rules
         if busy:
-            made = [path for path, entry in new.items() if entry.folder and not old.get(path, _NOTHING).folder]
+            made = [path for path, entry in updated.items() if entry.folder and not old.get(path, NOTHING).folder]
             self._versions.note("made", dict.fromkeys(made, b""))
-        self._versions.note("baseline", dict.fromkeys(old.keys() - new.keys()))
-        self._versions.note("baseline", {p: msgpack.encode(entry) for p, entry in new.items() if old.get(p) != entry})
-        self._versions.note("ignores", _updates(self._versions.facts("ignores"), scan.rules))
+        if scan.first:
+            self._versions.save_snapshot(self._tree.root, new)
+        else:
+            self._versions.note("baseline", dict.fromkeys(gone, b""))
+            self._versions.note("baseline", {path: msgpack.encode(entry) for path, entry in updated.items()})
+        self._versions.note("ignores", _updates(known.rules, rules))
         self._versions.note("running", _updates(self._versions.facts("running"), dict.fromkeys(running, b"")))
         self._versions.commit()
-        self._baseline, self._ignored = new, scan.ignored
+        for path in gone:
+            del old[path]
+        old.update(updated)
+        known.rules = rules
+        known.places = {path: place for path, place in known.places.items() if path not in scan.covered} | scan.places
+        self._plan_next_scan(scan, busy)
 
     def manifest(self) -> Manifest:
         """What a copy of the workspace holds: the tracked files, and the folders that are not ignored."""
         return {
             path: entry.version or FOLDER
             for path, entry in self._baseline.items()
-            if entry.version or (entry.folder and path not in self._ignored)
+            if (entry.version or entry.folder) and not entry.ignored
             if is_text(path) and ".git" not in path.split("/")
         }
 
     def adopt(self, files: Iterable[str]) -> None:
         """Track files that were ignored so far."""
         for path in files:
+            known = self._baseline.get(path, _IGNORED)
             with suppress(OSError):
-                if path not in self._baseline and (found := self._tree.load(path)):
+                if known.ignored and known.is_kept:  # what a running command did to it must still be found
+                    self._set(path, Entry(known.version))
+                elif known.ignored and (found := self._tree.load(path)):
                     self._set(path, Entry(found if isinstance(found, str) else self._versions.keep(found)))
         self._versions.commit()
 
     def unseen(self, path: str, version: str | None) -> list[Change]:
         """What running commands did to a file that a file command is about to change."""
         if known := self._baseline.get(path):
-            return [(path, known.version, version)] if known.version != version else []
+            return [(path, known.version, version)] if known.version != version and not known.only_noted else []
         if version is None:
             return []
         # Either a command made it, or it is ignored. Only a scan can tell.
@@ -121,33 +144,73 @@ class Tracker:
 
     def confirm(self, path: str, version: str | None) -> None:
         self._baseline[path] = Entry(version)
+        self._changed.add(path)
 
     def confirm_folder(self, path: str) -> None:
         self._baseline[path] = Entry(folder=(self._tree.root / path).lstat().st_ino)
+        self._changed.add(path)
 
     def read_only(self) -> tuple[Path, ...]:
         """The protected files and folders that exist, with none that lies in another."""
         found: dict[str, None] = {}
-        for path, entry in self._baseline.items():  # a folder comes before what is in it
-            covers = self._protection.covers_all_in if entry.folder else self._protection.covers
-            if (entry.folder or entry.version) and covers(path) and found.keys().isdisjoint(parents(path)):
+        for path in sorted(self._protected):  # a folder comes before what is in it
+            if found.keys().isdisjoint(parents(path)):
                 found[path] = None
         paths = [self._tree.root / path for path in found]
         return tuple(path for path in paths if not path.is_symlink())
 
     def _set(self, path: str, entry: Entry) -> None:
         self._baseline[path] = entry
+        self._changed.add(path)
         self._versions.note("baseline", {path: msgpack.encode(entry)})
 
     def _scan(self, busy: bool) -> Scan:
-        pinned = self._versions.facts("ignores") if busy else None
-        return Scan(self._tree, self._protection, self._versions, self._baseline, pinned)
+        known = self._known
+        first = not (busy or self._versions.facts("snapshot"))
+        earlier = self._versions.earlier_snapshot(self._tree.root) if first else None
+        if known.notifications:
+            self._add_changed(known.notifications.changed())
+        else:
+            self._changed = {""}
+            if len(earlier or known.baseline) > LARGE:
+                known.notifications = Notifications()
+        if not busy:
+            self._changed |= self._new_rules
+        return Scan(self._tree, self._protection, self._versions, known, self._changed, busy, earlier)
+
+    def _add_changed(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            folder, _, name = path.rpartition("/")
+            if name in _RULE_FILES:
+                self._new_rules.add(folder)
+            self._changed.add(path if self._baseline.get(folder, NOTHING).names is None else folder)
+
+    def _plan_next_scan(self, scan: Scan, busy: bool) -> None:
+        self._protected -= scan.covered
+        self._unwatched -= scan.covered
+        protection, places = self._protection, self._known.places
+        for path, entry in scan.entries.items():
+            if entry.folder:
+                if protection.covers_all_in(path):
+                    self._protected.add(path)
+            elif entry.version and not entry.ignored and protection.covers(path):
+                self._protected.add(path)
+            if not entry.folder and path.rpartition("/")[0] not in places:
+                self._unwatched.add(path)
+            if busy and path.endswith(_RULE_FILES) and "" not in scan.covered:  # it may have come with a new folder
+                self._new_rules.add(path.rpartition("/")[0])
+        if not busy:
+            self._new_rules = set()
+        elif "" in scan.covered:  # notifications may have been missed
+            self._new_rules = {""}
+        # A write through a hard link elsewhere is not reported, so protected files are always looked at.
+        self._changed = self._unwatched | self._protected
 
     def _differences(self, entries: Mapping[str, Entry]) -> list[Change]:
         changes = []
         for path, entry in entries.items():
-            known = self._baseline.get(path, _NOTHING)
-            if entry.version != known.version and entry.version not in known.coming:
+            known = self._baseline.get(path, NOTHING)
+            if entry.version != known.version and entry.version not in known.coming and not known.only_noted:
                 changes.append((path, known.version, entry.version))
         return sorted(changes)
 
@@ -184,8 +247,8 @@ class Tracker:
 
     def _restore_git(self, entries: Mapping[str, Entry]) -> bool:
         """Move `.git` back if a command moved it. It is too large to keep, so it is known by its inode."""
-        inode = self._baseline.get(".git", _NOTHING).folder
-        if inode is None or entries.get(".git", _NOTHING).folder == inode:
+        inode = self._baseline.get(".git", NOTHING).folder
+        if inode is None or entries.get(".git", NOTHING).folder == inode:
             return False
         for path, entry in entries.items():
             with suppress(OSError):

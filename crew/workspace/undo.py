@@ -10,7 +10,6 @@ from crew.memory.versions import UNKEPT, Versions
 from crew.protocols.state import FileHistory, State
 from crew.workspace.history import undo_history
 from crew.workspace.ignores import CACHES
-from crew.workspace.tracker import load_baseline
 from crew.workspace.tree import Tree
 
 _CLOCK_SLACK = 0.05  # seconds by which a file's time may lag the clock
@@ -27,7 +26,7 @@ def undo(state: State, versions: Versions) -> Undone:
     """Restore the files that a run changed. Those already as they were are skipped, so a second undo is safe."""
     tree = Tree(Path(state.started.workspace))
     # The versions that the workspace holds once the run is undone.
-    staying = {entry.version for path, entry in load_baseline(versions).items() if path not in state.files}
+    staying = {entry.version for path, entry in versions.baseline().items() if path not in state.files}
     staying |= {history.original for history in state.files.values()}
     undone = Undone()
 

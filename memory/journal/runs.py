@@ -71,10 +71,27 @@ class RunFolder:
         return state
 
     def delete(self) -> None:
+        delete_runs([self])
+
+    def _remove(self) -> None:
         if (lock := try_lock(self.lock_path)) is None:
             raise CrewError(f"Run '{self.id}' is live. Stop it first: crew stop {self.id}")
         with closing(lock):
             shutil.rmtree(self.path)
+
+
+def delete_runs(runs: Iterable[RunFolder]) -> None:
+    """Delete runs, and free the file contents that only they needed."""
+    from crew.memory.versions import free_contents
+
+    folders = set()
+    try:
+        for run in runs:
+            run._remove()
+            folders.add(run.path.parent)
+    finally:
+        for folder in folders:
+            free_contents(folder)
 
 
 def all_runs() -> list[RunFolder]:

@@ -64,14 +64,14 @@ def contents(path):
 @each_store
 def test_migrations_run_once_in_order_and_keep_the_data(file):
     schema, path = extended(file, add_table, add_row)
-    before = contents(path)
+    before, now = contents(path), STORES[file].SCHEMA.version
     for _ in range(2):
         schema.open(path).close()
-        assert contents(path) == before | {"added": [(1,)], "version": 3}
-    with pytest.raises(CrewError, match=r"has format 3; this Crew reads 1\. Upgrade Crew"):
+        assert contents(path) == before | {"added": [(1,)], "version": now + 2}
+    with pytest.raises(CrewError, match=rf"has format {now + 2}; this Crew reads {now}\. Upgrade Crew"):
         STORES[file].SCHEMA.open(path)
     extended(file, add_table, add_row, add_row)[0].open(path).close()
-    assert contents(path) == before | {"added": [(1,), (1,)], "version": 4}
+    assert contents(path) == before | {"added": [(1,), (1,)], "version": now + 3}
 
 
 @each_store
@@ -91,7 +91,7 @@ def test_a_new_store_has_the_same_definitions_as_a_migrated_one(file, tmp_path):
 def test_a_failed_migration_leaves_the_store_as_it_was(file, faulty):
     schema, path = extended(file, add_table, faulty)
     before = path.read_bytes()
-    with pytest.raises(CrewError, match="could not be migrated from format 1 to 3"):
+    with pytest.raises(CrewError, match=f"could not be migrated from format 1 to {schema.version}"):
         schema.open(path)
     assert path.read_bytes() == before
 

@@ -7,6 +7,7 @@ import pytest
 
 from crew.memory.versions import KEEP_LIMIT
 from crew.protocols.errors import CommandError, Halt
+from crew.workspace import scan
 from crew.workspace.tree import TEMPORARY, Tree
 from tests.support.workspace import Bench
 
@@ -64,14 +65,18 @@ async def test_git_is_left_alone(tmp_path):
     assert bench.files() == before
 
 
-async def test_ignored_and_hidden_files_are_not_copied(tmp_path):
-    ignored = ["build/a", "sub/a.tmp", ".venv/a", "sub/node_modules/a", "env/pyvenv.cfg", ".env"]
+async def test_tool_folders_and_hidden_files_are_not_copied(tmp_path):
+    ignored = [".venv/a", "sub/node_modules/a", "env/pyvenv.cfg", ".env"]
     files = {".gitignore": "\ufeffbuild/\r\n*.log\r\n!\r\n", "sub/.gitignore": "*.tmp\n!keep.log", "sub/keep.log": ""}
+    files["build/old"] = ""
     bench = Bench(tmp_path, files | dict.fromkeys(ignored, "NOT-COPIED"), hidden=(tmp_path / "work/.env",))
     await bench.call("write_file", path="written.log", text="w")
-    await bench.shell(f"for f in {' '.join(ignored)} sub/keep.log written.log new.log; do echo x >> $f; done", "b")
-    assert bench.changed() == [("a", "written.log"), ("b", "sub/keep.log"), ("b", "written.log")]
-    assert not any(b"NOT-COPIED" in path.read_bytes() for path in bench.store.iterdir())
+    await bench.shell(
+        f"for f in {' '.join(ignored)} sub/keep.log written.log new.log build/new sub/new.tmp; do echo x >> $f; done",
+        "b",
+    )
+    assert (set(bench.state.files), len(bench.state.warnings)) == ({"sub/keep.log", "written.log"}, 1)
+    assert not any(b"NOT-COPIED" in path.read_bytes() for path in tmp_path.glob("*/*.db*"))
 
 
 async def test_editing_gitignore_hides_nothing_and_invents_nothing(tmp_path):
@@ -179,7 +184,8 @@ async def test_a_full_disk_loses_nothing_and_claims_nothing(tmp_path, monkeypatc
         await bench.view().settle(bench.changes)
 
 
-async def test_undo_spares_an_ignored_file_that_a_command_renamed(tmp_path):
+async def test_undo_spares_an_unkept_file_that_a_command_renamed(tmp_path, monkeypatch):
+    monkeypatch.setattr(scan, "IGNORED_FILES", 0)
     bench = Bench(tmp_path, {".gitignore": "local.cfg", "local.cfg": "only copy", "a": "a", "b": "b"})
     for path in bench.root.iterdir():
         os.utime(path, (0, 0))
