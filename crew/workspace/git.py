@@ -13,7 +13,7 @@ from pathlib import Path
 
 import anyio
 
-from crew.sandbox.local import system_program
+from crew.sandbox.paths import system_program
 
 _SECONDS = 5
 _OPTIONS = ("--no-optional-locks", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")

@@ -154,5 +154,6 @@ async def test_random_destruction_is_undone_or_named(bench, seed):
         await bench.shell(f"export GIT_CEILING_DIRECTORIES={bench.root.parent}; {PRELUDE}{command}")
     undone, after = bench.undo(), tree(bench)
     assert git_state(bench.root) == bench.before, commands
-    different = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
+    paths = before.keys() | {path for path in after if not path.endswith(".db")}  # a new ignored file stays
+    different = {path for path in paths if before.get(path) != after.get(path)}
     assert {path for path in different if path not in undone.left and path not in warnings(bench)} == set(), commands
