@@ -24,6 +24,7 @@ _URL_AFTER_CUT = re.compile(r"(?::?/{0,2}[^\s/:@]*:)?([^\s/:@]{4,})@\w")
 _CUT = re.compile(r"\n\[… [\d,]+ \w+ cut …\]\n|\n\[(?:Part of line|Cut after) |…")  # where Crew shortens a text
 _SHORTEST_PART = 4
 _LONGEST = 4000  # how far from a cut a secret is looked for
+_URL_REACH = 200  # the same, for a password in a URL
 _REFERENCE = re.compile(r"\$\{.*|\$\(.*|\$[A-Z_][A-Z_\d]*|\$[a-z_]+|[#%]?\{.*\}|%\(\w+\)s|<.*>|\[.*\]|(.)\1*")
 _PLACEHOLDER = re.compile(
     r"(?<![a-z])(your|example|placeholder|(change|replace)[-_ ]?(me|this|with)|not[-_ ]needed|x{4,})(?![a-z])", re.I
@@ -188,9 +189,10 @@ class Secrets:
             if after[:_SHORTEST_PART] in value:
                 sizes = range(_SHORTEST_PART, len(value))
                 yield from ((end, end + size) for size in sizes if after.startswith(value[-size:]))
-        if match := _URL_BEFORE_CUT.search(before):
+        before, after = before[-_URL_REACH:], after[:_URL_REACH]
+        if "://" in before and (match := _URL_BEFORE_CUT.search(before)):
             yield start - len(match[1]), start
-        if (match := _URL_AFTER_CUT.match(after)) and not _WORD.fullmatch(match[1]):
+        if "@" in after and (match := _URL_AFTER_CUT.match(after)) and not _WORD.fullmatch(match[1]):
             yield end + match.start(1), end + match.end(1)
 
 

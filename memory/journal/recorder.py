@@ -25,7 +25,7 @@ class Recorder:
     """Events noted with no `await` between them are committed together or not at all.
 
     Prose is masked before it is applied. A command, check or path is applied as it is: if it holds a secret, the event
-    goes to `apply_with_view`, along with the masked form that is stored.
+    goes to `apply_with_view`, along with the masked form that is stored. Without that, `apply` gets the masked form.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class Recorder:
         apply_with_view: Callable[[Event, Event], None] | None = None,
     ) -> None:
         self._secrets, self._apply = secrets, apply
-        self._apply_with_view = apply_with_view or (lambda event, _: apply(event))
+        self._apply_with_view = apply_with_view or (lambda _, view: apply(view))
         self._reader = RestoringJournal(path)
         self.incomplete: list[Event] = []  # replayed without a secret that they held
         self._rows: list[Row] = []
