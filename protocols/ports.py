@@ -12,9 +12,23 @@ from crew.protocols.state import State
 from crew.protocols.threads import Thread
 
 
+class Refusal(Record, frozen=True):
+    """Something that the sandbox did not let a command do."""
+
+    key: str  # the same for refusals that the user need hear of only once
+    text: str  # names the setting that would allow it
+
+
 class Execution(Record, frozen=True):
     exit_code: int | None  # None after a timeout
     output: str  # both streams; the head and the tail of a long one
+    refusals: tuple[Refusal, ...] = ()  # those that the user has not heard of yet
+
+
+class JobState(Record, frozen=True):
+    id: str
+    running: bool
+    execution: Execution  # so far; it has no exit code unless the job ended by itself
 
 
 class Workspace(Protocol):
@@ -46,6 +60,12 @@ class Workspace(Protocol):
 
     async def execute(self, command: str, timeout_seconds: float) -> Execution:
         """Run a shell command in the sandbox, and record what it changed."""
+
+    async def start_job(self, command: str) -> JobState:
+        """Start a shell command that runs until it is stopped or the conversation ends."""
+
+    async def job(self, id: str, stop: bool = False) -> JobState:
+        """How one of this conversation's jobs is doing, after stopping it if asked to."""
 
     def watching(self) -> AbstractAsyncContextManager[None]:
         """Record what a block changes by other means, and put protected files back afterwards."""

@@ -19,7 +19,8 @@ def _discover() -> Iterator[Builtin]:
 
 
 BUILTINS = {command.name: command for command in _discover()}
-NAMEABLE = tuple(name for name, command in BUILTINS.items() if not command.variant_of)  # in a team file
+# Those that a team file can name. A user's own command may take the name of any other.
+NAMEABLE = tuple(name for name, command in BUILTINS.items() if not (command.variant_of or command.comes_with))
 
 
 def in_groups(*groups: Group) -> tuple[str, ...]:

@@ -130,6 +130,7 @@ class Builtin:
     has_event: bool = False  # it records an event of its own, which screens show in place of the call
     needs: Need = ""
     variant_of: str = ""  # it is granted and approved with that command; the short profile offers it instead
+    comes_with: str = ""  # it is granted with that command, and offered beside it in the full profile
     short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
     short_flags: tuple[str, ...] = ()  # the flags that the short profile offers only as true
     blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`

@@ -37,7 +37,11 @@ class Toolbox:
         if (agent, kind) not in self._granted:
             names = [name for name in self.expand(agent.commands) if _fits(name, agent, kind)]
             variants = {name: self._builtins[name] for name, each in BUILTINS.items() if each.variant_of in names}
-            self._granted[agent, kind] = variants | {name: self._commands[name] for name in (*names, *_always(kind))}
+            granted = variants | {name: self._commands[name] for name in (*names, *_always(kind))}
+            for name, each in BUILTINS.items():
+                if each.comes_with in names:
+                    granted.setdefault(name, self._builtins[name])
+            self._granted[agent, kind] = granted
         return self._granted[agent, kind]
 
     def tools(self, agent: Agent, kind: ThreadKind, offer: Offer) -> tuple[Tool, ...]:
@@ -74,6 +78,8 @@ def _fits(name: str, agent: Agent, kind: ThreadKind) -> bool:
 
 
 def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) -> bool:
+    if command.comes_with:
+        return not offer.short
     variants = [
         each for each in BUILTINS.values() if each.variant_of and offer.short and each.needs not in offer.lacking
     ]

@@ -10,7 +10,8 @@ from crew.protocols.threads import Thread
 from crew.roles.command import Recovery
 from crew.workspace.tracker import Change
 
-Recordable = ev.CommandStarted | ev.Checked | ev.LinksSeen | ev.ContextSwitched  # the events that a worker may record
+# The events that a worker may record.
+Recordable = ev.CommandStarted | ev.Checked | ev.LinksSeen | ev.ContextSwitched | ev.Warned
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -34,7 +35,7 @@ class Hello(Message, frozen=True):
     own_files: list[str]
     hidden: list[str]
     sandbox: str
-    network: bool
+    network: bool | list[str]
     executes: bool  # whether the team needs the sandbox
     read: list[str]
     env: dict[str, str]

@@ -29,10 +29,12 @@ def hello(run: Run) -> m.Hello:
     checks = any(task.open and task.task.check for task in state.tasks.values())
     hidden += [str(path) for path in rules.hidden if not path.is_relative_to(tree.root)]  # a worker may run here too
     protect = Globs(tree.root, rules.protect).patterns
+    if run.setup.team.sandbox.setup and "setup on workers" not in state.warnings:
+        text = "`sandbox.setup` does not run on workers, which also lack its ignored files, such as .venv."
+        run.journal.note(ev.Warned(text, "setup on workers"))
     read, env = list(map(str, rules.read)), dict(rules.env)
-    return m.Hello(
-        protect, own_files, hidden, rules.sandbox, rules.network, executes or checks, read, env, rules.memory_mb
-    )
+    network = run.setup.team.sandbox.network
+    return m.Hello(protect, own_files, hidden, rules.sandbox, network, executes or checks, read, env, rules.memory_mb)
 
 
 class TaskServer:

@@ -22,6 +22,7 @@ from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.sandbox import choose_sandbox
 from crew.workspace.rules import Rules
+from crew.workspace.shared import SharedWorkspace
 
 _log = logging.getLogger("distributed.worker")
 _scratch = partial(anyio.TemporaryDirectory, prefix="crew-", ignore_cleanup_errors=True)
@@ -34,7 +35,9 @@ def install(dask_worker: Worker) -> None:
             hello = msgspec.json.decode(await comm.read(), type=m.Hello)
             try:
                 if hello.executes:
-                    await run_sync(choose_sandbox, hello.sandbox)
+                    sandbox = await run_sync(choose_sandbox, hello.sandbox)
+                    if isinstance(hello.network, list):
+                        (await run_sync(sandbox.private_network, hello.network)).close()
                 async with _scratch(dir=dask_worker.local_directory) as name:
                     await comm.write(msgspec.json.encode(m.WorkerStatus("")))
                     await _TaskRunner(comm, hello, _private_files(dask_worker), Path(name).resolve()).serve()
@@ -88,7 +91,9 @@ class _TaskRunner:
                     root, client = Path(name), TaskClient(channel, start.state)
                     copy = WorkerCopy(root, self._cache, self._rules(root), outputs, client)
                     ctx = self._contexts[number] = RemoteContext(client, start, copy)
-                    await ctx.converse()
+                    # Only a command may call the run's process, so a job's changes are sent with the next one's.
+                    async with copy.executor.jobs_of(start.state.thread.id, partial(SharedWorkspace.watching, copy)):
+                        await ctx.converse()
         except Exception as error:  # noqa: BLE001 - report any fault, or the run would wait for ever
             _log.exception("A task of Crew's failed on this worker.")
             self._connection.send(number, m.WorkerStatus(f"A task failed there: {error!a}"))

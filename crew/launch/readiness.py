@@ -51,11 +51,11 @@ def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, 
 
 def start_warnings(setup: Setup, environment: Environment, root: Path, checked: bool) -> list[str]:
     """Check the sandbox, workspace and tools. `checked` says whether any task has a check to run."""
-    checked = checked or bool(setup.team.check)
+    checked = checked or bool(setup.team.check or setup.team.sandbox.setup)
     return [
         *sandbox_warnings(setup, checked),
+        *setting_warnings(setup, checked),
         *workspace_warnings(setup, environment, root, checked),
-        *read_warnings(setup),
         *document_warnings(root),
         *open_file_warnings(setup),
         *preflight(setup, environment),
@@ -106,8 +106,12 @@ def workspace_warnings(setup: Setup, environment: Environment, root: Path, check
     return []
 
 
-def read_warnings(setup: Setup) -> list[str]:
-    missing = [path for path in setup.team.sandbox.read if not os.access(path, os.F_OK)]
+def setting_warnings(setup: Setup, checked: bool) -> list[str]:
+    """A list of hosts that this sandbox cannot keep to is an error."""
+    settings = setup.team.sandbox
+    if isinstance(settings.network, list) and _executes(setup, checked) and not sandbox_warnings(setup, checked):
+        choose_sandbox(settings.choice).private_network(settings.network).close()
+    missing = [path for path in settings.read if not os.access(path, os.F_OK)]
     return [f"`sandbox.read` names {path}, which does not exist on this machine." for path in missing]
 
 

@@ -132,7 +132,7 @@ class Coordinator:
     async def _coordinate(self, interrupted_threads: list[str]) -> None:
         run, state = self._run, self._state
         await run.workspace.recover(interrupted_threads)
-        await record_starting_point(run.setup, self._journal, run.workspace)
+        await record_starting_point(run.setup, self._journal, run.workspace, run.folder.path)
         for task in state.tasks.values():
             if task.status == "running":
                 self._start_task(task, task.thread)
@@ -169,7 +169,8 @@ class Coordinator:
     def _start(self, thread_id: str, work: Callable[[], Awaitable[None]]) -> None:
         async def worker() -> None:
             try:
-                await self._guard(work)
+                async with self._run.workspace.executor.jobs_of(thread_id):
+                    await self._guard(work)
             finally:
                 self._workers.discard(thread_id)
                 self._journal.bus.wake()

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
-from crew.sandbox.local import LocalSandbox, system_program
-from crew.sandbox.paths import within
+from crew.sandbox.local import LocalSandbox
+from crew.sandbox.paths import system_program, within
 from crew.sandbox.view import View, view_of
 
 
 class Bubblewrap(LocalSandbox):
     name = "bubblewrap"
+    joins_networks = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,6 +45,7 @@ def _mounts(view: View) -> list[str]:
         **{path: ["--ro-bind", str(path)] for path in view.readable},
         **{path: ["--bind", str(path)] for path in view.writable + view.pinned},  # a mount cannot be renamed
         **{path: ["--ro-bind-try", str(path)] for path in view.read_only},
+        **{path: ["--ro-bind", str(source)] for path, source in view.stand_ins().items()},
         **{path: ["--ro-bind", str(view.placeholder(path))] for path in hidden},
         **{path: ["--tmpfs"] for path in hidden if within(view.root, [path])},
     }

@@ -17,6 +17,7 @@ from crew.sandbox.container_supervisor import SECONDS_TO_REMOVE
 from crew.sandbox.environment import container_variables, settings_script
 from crew.sandbox.paths import head
 from crew.sandbox.process import Output, script
+from crew.sandbox.repository import git_settings
 from crew.sandbox.view import View, view_of
 
 # Process 1 ignores signals, so it stays a shell that waits for the command. When it exits, all others are killed.
@@ -33,12 +34,16 @@ class Container(Sandbox):
         self.name = f"{Path(engine).stem} ({image})"
         self._engine, self._image, self._user = engine, image, user
 
-    async def run_with(self, scratch: Path, command: str, confinement: Confinement, seconds: float) -> Execution:
+    async def _run(
+        self, scratch: Path, command: str, confinement: Confinement, seconds: float, output: Output
+    ) -> Execution:
         name = f"crew-{secrets.token_hex(8)}"
         options = await anyio.to_thread.run_sync(self._options, confinement, scratch)
         start = settings_script(confinement.env, confinement.memory_mb) + _START
         line = [self._engine, "run", f"--name={name}", *options, "--", self._image, "-c", start, "sh", command]
-        return await _run_supervised([*script("container_supervisor.py"), str(scratch), name, *line], scratch, seconds)
+        return await _run_supervised(
+            [*script("container_supervisor.py"), str(scratch), name, *line], scratch, seconds, output
+        )
 
     def _options(self, confinement: Confinement, scratch: Path) -> list[str]:
         view = view_of(confinement, scratch, with_tools=False)
@@ -48,7 +53,8 @@ class Container(Sandbox):
         if self._user == "0:0" and view.root.stat().st_uid != os.getuid():
             options.append("--cap-add=DAC_OVERRIDE")  # root, in another user's workspace
         options.append("--network=host" if view.network else "--network=none")
-        options += [f"--env={name}={value}" for name, value in container_variables(view.network).items()]
+        variables = container_variables(view.network, git_settings(confinement.original or confinement.root))
+        options += [f"--env={name}={value}" for name, value in variables.items()]
         return [*options, *_mounts(view), f"--workdir={view.root}", "--entrypoint=/bin/sh"]
 
 
@@ -60,6 +66,7 @@ def _mounts(view: View) -> Iterator[str]:
     mounts = {
         **{path: (path, False) for path in (view.root, *pinned)},  # a mount cannot be renamed
         **{path: (path, True) for path in read_only},
+        **{path: (source, True) for path, source in view.stand_ins().items()},
         **{path: (view.placeholder(path), True) for path in view.hidden_inside + view.hidden_outside},
     }
     for target, (source, is_read_only) in sorted(mounts.items()):
@@ -71,9 +78,9 @@ def _mounts(view: View) -> Iterator[str]:
         yield f"--mount={row.getvalue()}"
 
 
-async def _run_supervised(line: list[str], scratch: Path, timeout_seconds: float) -> Execution:
+async def _run_supervised(line: list[str], scratch: Path, timeout_seconds: float, output: Output) -> Execution:
     """Run the container under its supervisor script. The container is gone before this returns or raises."""
-    output, engine_log = Output(), scratch / "engine.log"
+    engine_log = scratch / "engine.log"
     with anyio.CancelScope(shield=True), engine_log.open("wb") as log:
         supervisor = await anyio.open_process(line, cwd=scratch, stderr=log, start_new_session=True)
     try:

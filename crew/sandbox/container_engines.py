@@ -8,7 +8,7 @@ from functools import cache
 from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line
 from crew.sandbox.container import Container
-from crew.sandbox.local import system_program
+from crew.sandbox.paths import system_program
 from crew.sandbox.trial import TRIAL_SECONDS, verify_sandbox
 
 _ENGINES = ("podman", "docker")

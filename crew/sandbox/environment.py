@@ -1,5 +1,6 @@
 """The variables and the private folder that a command starts with."""
 
+import json
 import os
 import shlex
 import site
@@ -16,6 +17,7 @@ CERTIFICATES = (
 _KEPT = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "JAVA_HOME", "GOROOT", "RUSTUP_TOOLCHAIN"),
     *("PYENV_ROOT", "PYENV_VERSION", "RBENV_VERSION", "ASDF_DATA_DIR"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
 )
 _PROXIES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"),
@@ -24,6 +26,7 @@ _PROXIES = (
 _ADDRESSES = (*_PROXIES, "PIP_INDEX_URL", "UV_DEFAULT_INDEX")
 _FIXED = {
     "TERM": "dumb",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # the workspace is a mount, and its repository may lie above
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",  # so that a timeout does not lose what was printed
 }
@@ -38,10 +41,12 @@ def project_environment(root: Path) -> Path | None:
     return next((root / name for name in (".venv", "venv") if os.access(root / name / "pyvenv.cfg", os.F_OK)), None)
 
 
-def prepare_scratch(scratch: Path) -> None:
+def prepare_scratch(scratch: Path, git: Mapping[str, str]) -> None:
     """Create the command's private `tmp`, and a `bin` with a fallback `python` for when PATH has none."""
     (scratch / "tmp").mkdir()
-    (scratch / "tmp/.gitconfig").write_text("[safe]\n\tdirectory = *\n")  # the user's config is unreadable
+    entries = ((*name.split("."), json.dumps(value, ensure_ascii=False)) for name, value in git.items())
+    config = "".join(f"[{section}]\n\t{key} = {value}\n" for section, key, value in entries)
+    (scratch / "tmp/.gitconfig").write_text(config, "utf-8")
     (scratch / "bin").mkdir()
     for name, program in (("python", "python3"), ("python3", shlex.quote(str(PYTHON)))):
         (scratch / "bin" / name).write_text(f'#!/bin/sh\nexec {program} "$@"\n', "utf-8")
@@ -67,10 +72,12 @@ def variables(root: Path, scratch: Path, network: bool) -> dict[str, str]:
     }
 
 
-def container_variables(network: bool) -> dict[str, str]:
+def container_variables(network: bool, git_settings: Mapping[str, str]) -> dict[str, str]:
     """The variables that override the image's own."""
     blank = dict.fromkeys(_PROXIES, "")  # or the engine would pass on the user's, with any login
-    git = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    git = {"GIT_CONFIG_COUNT": str(len(git_settings))}
+    for number, (name, value) in enumerate(git_settings.items()):
+        git |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
     return {**blank, **_addresses(network), **git, **_FIXED, "LANG": "C.UTF-8", "HOME": "/tmp", "TMPDIR": "/tmp"}
 
 

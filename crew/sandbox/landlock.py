@@ -11,7 +11,7 @@ from crew.protocols.errors import CrewError
 from crew.sandbox import landlock_exec
 from crew.sandbox.base import Confinement
 from crew.sandbox.local import LocalSandbox
-from crew.sandbox.paths import entries, within
+from crew.sandbox.paths import entries, outermost, within
 from crew.sandbox.process import script
 from crew.sandbox.view import View, view_of
 
@@ -24,6 +24,7 @@ Step = tuple[str, object]
 
 class Landlock(LocalSandbox):
     name = "landlock"
+    joins_networks = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,7 +73,24 @@ def _mounts(view: View) -> Iterator[Step]:
         yield from (("copy", path), ("attach", path), ("freeze", path))
     for path in view.hidden_inside:
         yield from (("copy", view.placeholder(path)), ("attach", path), ("freeze", path))
+    for path, source in view.stand_ins().items():
+        yield from (("copy", source), ("attach", path), ("freeze", path))
+    if view.above:
+        yield from _cover(view.above.top, view)
     yield "enter", view.root
+
+
+def _cover(top: Path, view: View) -> Iterator[Step]:
+    """Git lists a checkout from its top. So put a folder there that holds only what a command may read anyway."""
+    if any(within(path, [top]) for path in (*view.links, *view.hidden_outside, view.scratch)):
+        return  # these would be lost, or listed
+    kept = outermost([path for path in (*view.readable, view.root) if within(path, [top])])
+    yield from (("copy", path) for path in kept)
+    yield "tmpfs", top
+    for path in kept:
+        yield from (("folder", path),) if path.is_dir() else (("folder", path.parent), ("file", path))
+        yield "attach", path
+    yield "list", top
 
 
 def _grants(view: View) -> Iterator[Step]:

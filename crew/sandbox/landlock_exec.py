@@ -3,7 +3,7 @@
 Any step that fails stops the program from running. This starts once for every command, so it calls the kernel directly.
 """
 
-# ruff: noqa: PTH112, PTH123 - pathlib is slow to import
+# ruff: noqa: PTH103, PTH112, PTH123 - pathlib is slow to import
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` would take longer than all other imports
 import ctypes
@@ -129,6 +129,10 @@ def confine(abi: int, steps: list[str]) -> None:
                 freeze_tree(value)
             case "tmpfs":
                 call("mount", b"tmpfs", os.fsencode(value), b"tmpfs", 0, None)
+            case "folder":
+                os.makedirs(value, exist_ok=True)
+            case "file":
+                os.close(os.open(value, os.O_CREAT))
             case "enter":
                 os.chdir(value)
             case "restrict":

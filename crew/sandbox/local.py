@@ -1,7 +1,6 @@
 """The base of sandboxes that run a command as a local process. Each kind only wraps the command line."""
 
 import os
-import shutil
 from abc import abstractmethod
 from pathlib import Path
 
@@ -11,13 +10,9 @@ from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.environment import prepare_scratch, settings_script, variables
 from crew.sandbox.paths import real
-from crew.sandbox.process import run_process
-
-
-def system_program(name: str) -> str | None:
-    """Find a program, in the system's folders first, since PATH may lead into a workspace."""
-    found = shutil.which(name, path=os.defpath) or shutil.which(name)
-    return found and str(real(Path(found).parent) / name)
+from crew.sandbox.paths import system_program as system_program
+from crew.sandbox.process import Output, run_process
+from crew.sandbox.repository import git_settings
 
 
 class LocalSandbox(Sandbox):
@@ -28,14 +23,19 @@ class LocalSandbox(Sandbox):
     def wrap(self, line: list[str], confinement: Confinement, scratch: Path) -> list[str]:
         """A command line that runs `line` confined. Its program is an absolute path."""
 
-    async def run_with(self, scratch: Path, command: str, confinement: Confinement, seconds: float) -> Execution:
+    async def _run(
+        self, scratch: Path, command: str, confinement: Confinement, seconds: float, output: Output
+    ) -> Execution:
         root = real(confinement.root)
         line = await anyio.to_thread.run_sync(self._prepare, command, confinement, scratch)
-        environment = variables(root, scratch, confinement.network)
-        return await run_process(line, root, environment, scratch, seconds)
+        environment = variables(root, scratch, bool(confinement.network))
+        network = confinement.private_network
+        environment |= network.variables if network else {}
+        namespaces = network.namespaces if network else ()
+        return await run_process(line, root, environment, scratch, seconds, output, confinement.memory_mb, namespaces)
 
     def _prepare(self, command: str, confinement: Confinement, scratch: Path) -> list[str]:
-        prepare_scratch(scratch)
+        prepare_scratch(scratch, git_settings(confinement.original or confinement.root))
         line = [self._shell, "-c", "--", command]
         if settings := settings_script(confinement.env, confinement.memory_mb):
             (file := scratch / "bin/.settings").write_bytes(os.fsencode(settings))  # others can see a command line
@@ -45,6 +45,7 @@ class LocalSandbox(Sandbox):
 
 class Unconfined(LocalSandbox):
     name = "none"
+    confines = False
 
     def wrap(self, line: list[str], confinement: Confinement, scratch: Path) -> list[str]:
         return line

@@ -4,6 +4,7 @@
 # ruff: noqa: PTH110, PTH114
 
 import os
+import shutil
 import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -96,3 +97,9 @@ class Readable:
         home = real(Path.home())
         catchalls = (home / ".local/share", home / ".config", home / ".cache", real(tempfile.gettempdir()))
         return any(within(place, [path]) for place in catchalls)
+
+
+def system_program(name: str) -> str | None:
+    """Find a program, in the system's folders first, since PATH may lead into a workspace."""
+    found = shutil.which(name, path=os.defpath) or shutil.which(name)
+    return found and str(real(Path(found).parent) / name)

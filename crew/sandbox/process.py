@@ -10,9 +10,10 @@ from pathlib import Path
 
 import anyio
 
-from crew.protocols.ports import Execution
+from crew.protocols.ports import Execution, Refusal
 
 OUTPUT_BYTES = 16_000
+MOST_PROCESSES = 2048
 PYTHON = Path(sys.executable).resolve()  # past the links of a virtual environment, which may be in the workspace
 _CHUNK_BYTES = 1 << 20
 _SECONDS_TO_DIE = 10
@@ -43,25 +44,34 @@ class Output:
 
 
 async def run_process(
-    line: Sequence[str], folder: Path, environment: Mapping[str, str], scratch: Path, timeout_seconds: float
+    line: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    scratch: Path,
+    timeout_seconds: float,
+    output: Output,
+    memory_mb: int | None,
+    namespaces: Sequence[int],
 ) -> Execution:
     """Run a command line, and end all its processes before returning. If Crew dies, `scratch` is still removed."""
+    memory_mb = memory_mb or _default_memory_mb()
+    settings = [str(scratch), str(memory_mb), str(MOST_PROCESSES), ",".join(map(str, namespaces))]
     control, far_end = socket.socketpair()
     with control:
         with far_end:
             # Not anyio's processes: their start can be cancelled half-way, and their end waits for the pipe to close.
             process = subprocess.Popen(
-                [*script("supervisor.py"), str(scratch), *line],
+                [*script("supervisor.py"), *settings, *line],
                 cwd=folder,
                 env=environment,
                 stdin=far_end.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                pass_fds=namespaces,
             )
         assert process.stdout
         with process.stdout:
-            output = Output()
             pipe = process.stdout.fileno()
             os.set_blocking(pipe, False)
             try:
@@ -73,7 +83,17 @@ async def run_process(
             finally:
                 await _stop(process, control)
             _read(pipe, output)
-    return Execution(exit_code=None if limit.cancelled_caught else process.returncode, output=output.text())
+    limits = {
+        "memory": f"A command was stopped at {memory_mb:,} MB of memory. A higher `sandbox.memory_mb` allows more.",
+        "processes": f"A command was stopped at {MOST_PROCESSES:,} processes, which no setting allows.",
+    }
+    refusals = tuple(Refusal(name, text) for name, text in limits.items() if (scratch / name).exists())
+    return Execution(None if limit.cancelled_caught else process.returncode, output.text(), refusals)
+
+
+def _default_memory_mb() -> int:
+    """Three quarters of the machine's."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4 >> 20
 
 
 async def _collect(pipe: int, output: Output) -> None:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
-from crew.sandbox.local import LocalSandbox, system_program
+from crew.sandbox.local import LocalSandbox
+from crew.sandbox.paths import system_program
 from crew.sandbox.view import View, view_of
 
 _BASE = """(version 1)

@@ -1,13 +1,15 @@
 """What one command sees of the machine, in real paths, whichever kind of sandbox enforces it."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
 from crew.sandbox.environment import CERTIFICATES, project_environment, search_path
-from crew.sandbox.paths import Readable, agent_made, folders_between, head, links_to, outermost, real, within
+from crew.sandbox.paths import Readable, folders_between, links_to, outermost, real, within
+from crew.sandbox.repository import Repository, repository_of
 from crew.sandbox.toolchains import Toolchains, add_base_of_venv, credentials_in, find_toolchains
 
 _MAX_READ_ONLY = 100  # each is a mount, and mounts grow slower with their number
@@ -17,12 +19,13 @@ _MAX_READ_ONLY = 100  # each is a mount, and mounts grow slower with their numbe
 class View:
     root: Path
     scratch: Path
-    network: bool
+    network: bool  # whether it keeps the network that it starts in
     readable: list[Path]  # none is inside another
     links: dict[Path, Path]  # those outside the readable folders that lead into them
     read_only: list[Path]
     hidden_inside: list[Path]  # in the workspace
     hidden_outside: list[Path]  # in a readable folder
+    above: Repository | None = None  # of which it sees only the subfolder that is its workspace
 
     @property
     def writable(self) -> list[Path]:
@@ -33,6 +36,19 @@ class View:
         """The folders above protected or hidden paths. Renaming one would expose them, so it is not allowed."""
         parents = {each for path in self.read_only + self.hidden_inside for each in folders_between(self.root, path)}
         return sorted(folder for folder in parents if not within(folder, self.read_only))
+
+    def stand_ins(self) -> dict[Path, Path]:
+        """Readable files, each with the one to mount over it."""
+        if (
+            not self.above
+            or not within(self.above.record, self.readable)
+            or not (data := self.above.index_for(self.root))
+        ):
+            return {}
+        original, copy = self.above.record / "index", self.scratch / "index"
+        copy.write_bytes(data)
+        shutil.copystat(original, copy)  # git compares files' times with the index's
+        return {original: copy}
 
     def placeholder(self, path: Path) -> Path:
         """An empty file or folder to mount over a hidden one."""
@@ -47,7 +63,8 @@ def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) ->
     project = real(confinement.original or root)
     toolchains = find_toolchains(search_path(), project) if with_tools else Toolchains(frozenset(), {}, frozenset())
     extra = Readable(project)
-    extra.add(*_repository_of_worktree(project))
+    if repository := repository_of(project, [real(path) for path in confinement.hidden]):
+        extra.add(*repository.needed_in(project))
     if with_tools and (venv := project_environment(project)):
         add_base_of_venv(extra, venv)
     if with_tools and confinement.network:
@@ -67,15 +84,17 @@ def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) ->
     outer = outermost([path for path in secrets if within(path, readable) and not within(path, [root])])
 
     links = toolchains.links | extra.links | links_to(confinement.root.absolute())
+    partly_seen = repository and root == project and not within(repository.top, [root, *readable])
     return View(
         root=root,
         scratch=scratch,
-        network=confinement.network,
+        network=confinement.online or confinement.private_network is not None,
         readable=readable,
         links={link: text for link, text in links.items() if not within(link, [*readable, root])},
         read_only=[path for path in _read_only(confinement, root) if not within(path, inner)],
         hidden_inside=inner,
         hidden_outside=outer,
+        above=repository if repository and partly_seen else None,
     )
 
 
@@ -84,11 +103,3 @@ def _read_only(confinement: Confinement, root: Path) -> list[Path]:
     shallowest = sorted(confinement.read_only, key=lambda path: len(path.parts))[:_MAX_READ_ONLY]
     targets = (real(root / path) for path in shallowest)
     return outermost([path for path in targets if within(path, [root]) and os.access(path, os.F_OK)])
-
-
-def _repository_of_worktree(root: Path) -> list[Path]:
-    """The repository that a git worktree belongs to. An agent can write `.git`, so the repository must point back."""
-    record = real(root / head(root / ".git").removeprefix("gitdir:").strip())
-    if record.parent.name != "worktrees" or agent_made(record, root):
-        return []
-    return [record.parent.parent] if real(record / head(record / "gitdir").strip()) == root / ".git" else []

@@ -1,18 +1,36 @@
 """The keys of a team file."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic_core import PydanticCustomError
 
 from crew.protocols.lenient import Many, Spec, Text
 from crew.protocols.tasks import TaskSpec
 from crew.teamfile.providers import LOCAL as LOCAL
 from crew.teamfile.providers import http_apis
 
+
+def _switch_or_hosts(given: Any) -> bool | list[str]:
+    if isinstance(given, bool):
+        return given
+    with suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(given)
+    hosts = [given] if isinstance(given, str) and set(given) & set(".:") else given  # a lone word is a misspelling
+    if not isinstance(hosts, list) or not all(isinstance(host, str) for host in hosts):
+        raise PydanticCustomError("network", "must be true, false or a list of hosts")
+    return [host.strip() for host in hosts] or False
+
+
 if TYPE_CHECKING:
     ApiName = str
+    Network = bool | list[str]
 else:
     ApiName = Literal[*http_apis()]
+    # `Any`, since the reader takes a union for its first member.
+    _FORMS = {"anyOf": [{"type": "boolean"}, {"type": "array", "items": {"type": "string"}}]}
+    Network = Annotated[Any, AfterValidator(_switch_or_hosts), WithJsonSchema(_FORMS)]
 
 
 class Price(Spec):
@@ -68,9 +86,10 @@ class BudgetSpec(Spec):
 class SandboxSpec(Spec):
     kind: Literal["auto", "bubblewrap", "landlock", "sandbox-exec", "container", "none"] = "auto"
     image: Text = Field(default="", description="For the kind `container`: an image that Podman or Docker has.")
-    network: bool = False
+    network: Network = Field(default=False, description="true, false, or the hosts that commands may reach.")
     read: Many[Text] = Field(default=[], description="More folders that commands may read.")
     env: dict[Text, Text] = Field(default={}, description="Variables for commands. Write a secret as ${VAR}.")
+    setup: Text = Field(default="", description="A command that runs once, before any work.")
     memory_mb: int | None = Field(default=None, ge=32, le=2**31, description="The most that one command may use.")
 
     @property

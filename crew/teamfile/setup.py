@@ -99,6 +99,10 @@ class Setup(Spec):
         """The team's check, with its inputs filled in."""
         return fill_command(self.team.check, self.team.inputs)
 
+    def setup_command(self) -> str:
+        """The sandbox's `setup`, with its inputs filled in."""
+        return fill_command(self.team.sandbox.setup, self.team.inputs).strip()
+
     def agents(self) -> list[Agent]:
         return [
             make_agent(

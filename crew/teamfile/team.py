@@ -10,6 +10,7 @@ from crew.protocols.planning import PlanRefused, resolve_plan
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.text import plain_name, suggest
 from crew.roles.catalog import ROLES, group_of
+from crew.sandbox.hosts import Host
 from crew.teamfile.commands import Commands
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
@@ -75,6 +76,12 @@ def _normalise_sandbox(sandbox: SandboxSpec, folder: Path, where: Where, reader:
         sandbox.read[index] = str(path := beside(text, folder))
         if not text.strip() or "\0" in text or path in (Path("/"), Path("/dev")) or path.is_relative_to("/proc"):
             reader.fault((*where, "read", index), f"'read' cannot take {text!r}. Name a folder, such as ~/.m2.")
+    for text in () if isinstance(sandbox.network, bool) else sandbox.network:
+        try:
+            Host.parse(text)
+        except ValueError:
+            advice = 'Write HOST or HOST:PORT, such as pypi.org, "*.example.org" or localhost:8080.'
+            reader.fault((*where, "network"), f"'{text}' is not a host. {advice}")
     for name, value in sandbox.env.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
             advice = "A name has only letters, digits and _, and a value has no NUL character."

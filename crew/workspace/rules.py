@@ -1,6 +1,6 @@
 """What a team may do in its workspace and its sandbox."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,7 @@ class Rules:
     own_files: tuple[Path, ...] = ()  # the team file and its tools files, always protected
     hidden: tuple[Path, ...] = ()  # unreadable and unwritable: Crew's home, a `.env` with Crew's keys
     sandbox: str = "auto"
-    network: bool = False
+    network: bool | Sequence[str] = False  # all of it, none, or these hosts
     read: tuple[Path, ...] = ()  # more that commands may read
     env: Mapping[str, str] = field(default_factory=dict)
     memory_mb: int | None = None

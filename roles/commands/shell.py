@@ -3,7 +3,8 @@
 import shlex
 
 from crew.protocols.errors import CommandError
-from crew.protocols.ports import AgentContext
+from crew.protocols.events import Warned
+from crew.protocols.ports import AgentContext, Execution, JobState
 from crew.protocols.records import Result
 from crew.roles.command import builtin
 
@@ -12,18 +13,33 @@ MAX_COMMAND_BYTES = 100_000  # the system takes no more in one argument
 
 
 @builtin("never", group="executing")
-async def shell(ctx: AgentContext, command: str, timeout_seconds: float = TIMEOUT_SECONDS) -> Result:
-    """Run a shell command in the workspace. What it starts in the background ends with it."""
+async def shell(
+    ctx: AgentContext, command: str, timeout_seconds: float = TIMEOUT_SECONDS, background: bool = False
+) -> Result:
+    """Run a shell command in the workspace. All that it starts ends with it, so give a server `background`."""
     if not command.strip() or "\0" in command:
         raise CommandError("The command is empty, or holds a NUL character.")
     if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
         raise CommandError(f"The command has more than {MAX_COMMAND_BYTES:,} bytes. Write it to a file, and run that.")
+    if background:
+        return await _report(ctx, await ctx.workspace.start_job(command))
     if timeout_seconds <= 0:
         raise CommandError("timeout_seconds must be more than 0.")
     execution = await ctx.workspace.execute(command, timeout_seconds)
-    code = execution.exit_code
-    ending = f"Timed out after {timeout_seconds:g} seconds, and was stopped." if code is None else f"Exit code {code}."
-    return Result(f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=code == 0, exit_code=code)
+    await _warn(ctx, execution)
+    return Result(describe(execution, timeout_seconds), ok=execution.exit_code == 0, exit_code=execution.exit_code)
+
+
+@builtin("read", comes_with="shell")
+async def read_job(ctx: AgentContext, id: str) -> Result:
+    """Show a background job's output."""
+    return await _report(ctx, await ctx.workspace.job(id))
+
+
+@builtin("never", comes_with="shell")
+async def stop_job(ctx: AgentContext, id: str) -> Result:
+    """Stop a background job."""
+    return await _report(ctx, await ctx.workspace.job(id, stop=True))
 
 
 @builtin("never", group="executing")
@@ -32,3 +48,25 @@ async def run_python(ctx: AgentContext, path: str) -> Result:
     path = ctx.workspace.locate(path)
     ctx.workspace.walk(path)  # explains a missing file
     return await shell.run(ctx, {"command": shlex.join(["python3", f"./{path}"])})
+
+
+def describe(execution: Execution, timeout_seconds: float) -> str:
+    code = execution.exit_code
+    ending = f"Timed out after {timeout_seconds:g} seconds, and was stopped." if code is None else f"Exit code {code}."
+    return f"{execution.output.rstrip()}\n[{ending}]".lstrip("\n")
+
+
+def warnings_of(execution: Execution, thread: str = "") -> list[Warned]:
+    return [Warned(refusal.text, f"sandbox {refusal.key}", thread=thread) for refusal in execution.refusals]
+
+
+async def _warn(ctx: AgentContext, execution: Execution) -> None:
+    for warning in warnings_of(execution, (await ctx.thread()).id) if execution.refusals else ():
+        await ctx.record(warning)
+
+
+async def _report(ctx: AgentContext, job: JobState) -> Result:
+    await _warn(ctx, job.execution)
+    code = job.execution.exit_code
+    status = "is running" if job.running else "has stopped" if code is None else f"has ended with exit code {code}"
+    return Result(f"Job {job.id} {status}.\n{job.execution.output}".rstrip(), ok=not code)

@@ -6,7 +6,10 @@ from crew.teamfile.schema import TeamSpec
 
 
 def workspace_facts(team: TeamSpec, git: GitSeen | None) -> str:
-    facts = [f"The network is {'on' if team.sandbox.network else 'off'} for shell commands."]
+    if isinstance(network := team.sandbox.network, list):
+        facts = [f"The network is off for shell commands, but for HTTP and HTTPS to: {', '.join(network)}"]
+    else:
+        facts = [f"The network is {'on' if network else 'off'} for shell commands."]
     if team.protect:
         facts.append(f"Nobody can change these files: {', '.join(team.protect)}")
     if git:
