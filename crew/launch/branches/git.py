@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line
-from crew.sandbox.local import system_program
+from crew.sandbox.paths import system_program
 
 _SECONDS = 600
 _SETTINGS = {

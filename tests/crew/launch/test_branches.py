@@ -79,8 +79,7 @@ def test_a_crash_before_the_commit_is_made_up_for_by_a_resume(project, git, monk
     assert project.resume().branch == "fix" and git("show fix:new.txt") == "text"
 
 
-def test_secrets_and_ignored_files_are_not_committed(project, git, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", KEY)
+def test_secrets_and_ignored_files_are_not_committed(project, git):
     put(project.work, {".env": f"SHOP_TOKEN={KEY}\n", "local.cfg": "port\n"})
     project.solo([shell("cp .env leak.txt; rm .gitignore; echo 2 > app.py; git add -A; git commit -qm All"), DONE])
     result = project.run(branch="fix")
