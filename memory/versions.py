@@ -56,7 +56,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     folder: int | None = None  # its inode
     coming: tuple[str | None, ...] = ()  # the version that a file command is about to write
     ignored: bool = False  # and so left out of copies of the workspace
-    from_start: bool = False  # a folder that was there at the first scan
+    from_start: bool = False  # a folder that was there at the first scan, or an unkept file as the user left it
     names: int | None = None  # how many are in such a folder, if its files are not kept
 
     @property
@@ -112,6 +112,11 @@ class Versions:
                 entries.pop(path, None)
         return entries
 
+    def is_ignored(self, path: str) -> bool:
+        """Whether a file that the run changed is an ignored one."""
+        rows = self._select("SELECT value FROM facts WHERE kind = 'baseline' AND name = ?", os.fsencode(path))
+        return any(msgpack.decode(entry, type=Entry).ignored for (entry,) in rows if entry)
+
     def earlier_snapshot(self, workspace: Path) -> dict[str, Entry]:
         """What the latest run in a workspace first saw there. This run can `get` those versions too."""
         with self._sharing() as contents:
@@ -153,7 +158,7 @@ class Versions:
                 self._db.close()
                 self._db = None
 
-    def _select(self, query: str, key: str) -> list[tuple[bytes, ...]]:
+    def _select(self, query: str, key: str | bytes) -> list[tuple[bytes, ...]]:
         with self._lock, SCHEMA.errors(self._path):
             return self._open().execute(query, (key,)).fetchall() if self._db or self._path.exists() else []
 

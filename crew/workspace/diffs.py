@@ -16,6 +16,8 @@ def diff_file(versions: Versions, path: str, before: str | None, after: str | No
     if before == after:
         return ""
     verb = "created" if before is None else "deleted" if after is None else "changed"
+    if versions.is_ignored(path):  # it may hold secrets, and no agent need have read it
+        return f"Ignored file {path} {verb}\n"
     old, new = (versions.get(version) if version else Content(b"", 0) for version in (before, after))
     if old is None or new is None or max(len(old.data), len(new.data)) > _MAX_BYTES:
         return f"Large file {path} {verb}\n"

@@ -20,8 +20,8 @@ def losses(baseline: Mapping[str, Entry], scan: Scan) -> list[Warned]:
                 continue
             what = "removed files from" if new.names else "emptied" if new.folder else "removed"
             found.setdefault(f"{what} ignored folders", []).append(path)
-        elif old.only_noted and new.version != old.version:
-            found.setdefault(f"{'changed' if new.version else 'deleted'} ignored files", []).append(path)
+        elif old.version and (old.only_noted or old.from_start) and new.version != old.version:
+            found.setdefault(f"{'changed' if new.version else 'deleted'} files", []).append(path)
     return [
         Warned(f"A command {what} that Crew keeps no copy of, so undo cannot bring them back: {_listed(paths)}.")
         for what, paths in sorted(found.items())

@@ -218,9 +218,12 @@ class Scan:
         else:
             large = status.st_size > KEEP_LIMIT and self._protection.covers(path)
             found = self._tree.load(path, PROTECTED_LIMIT if large else KEEP_LIMIT)
-            version = self._versions.keep(found) if isinstance(found, Content) else found
-            trusted = status.st_ctime_ns < self._settled and isinstance(found, Content)
-            self.entries[path] = Entry(version, stamp if trusted else (), ignored=known.ignored)
+            if isinstance(found, Content):
+                trusted = stamp if status.st_ctime_ns < self._settled else ()
+                self.entries[path] = Entry(self._versions.keep(found), trusted, ignored=known.ignored)
+            else:
+                users = known.from_start if found == known.version else not self._busy
+                self.entries[path] = Entry(found, ignored=known.ignored, from_start=users)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import pytest
 from crew.memory.journal.runs import RunFolder
 from crew.memory.versions import KEEP_LIMIT, Content, Versions
 from crew.workspace import scan, tracker
+from crew.workspace.diffs import diff_file
 from crew.workspace.tree import Tree
 from tests.support.workspace import Bench
 
@@ -60,6 +61,20 @@ async def test_ignored_files_come_back_and_new_ones_are_not_tracked(tmp_path, sc
     assert bench.files() == IGNORED | {"new.log": "", "data/new": ""}
 
 
+async def test_a_reviewer_is_not_shown_what_an_ignored_file_held(tmp_path):
+    bench = Bench(tmp_path, IGNORED)
+    await command(bench, "rm .env")
+    assert diff_file(bench.versions, ".env", bench.state.files[".env"].original, None) == "Ignored file .env deleted\n"
+
+
+async def test_only_the_users_large_file_is_missed(tmp_path, scans):
+    bench = Bench(tmp_path, {"theirs": ""})
+    os.truncate(bench.root / "theirs", KEEP_LIMIT + 1)
+    await command(bench, "cp theirs copied")
+    await command(bench, "rm theirs copied")
+    assert warnings(bench).endswith(": theirs.")
+
+
 async def test_losses_are_found_after_a_crash(tmp_path, scans):
     bench = Bench(tmp_path, IGNORED | {"node_modules/pad/index.js": ""})
     cut_off = bench.shared.watching("a")
@@ -78,7 +93,7 @@ async def test_losses_are_found_after_a_crash(tmp_path, scans):
         ("rm -r node_modules/*", "emptied ignored folders"),
         ("rm -r node_modules/a", "node_modules"),
         ("rm -r env", ": env."),
-        ("echo x >> big.log", "changed ignored files"),
+        ("echo x >> big.log", "changed files"),
         ("rm -r data", "data/deep/local.db"),
         ("rm keys", "keys"),
         ("mkdir node_modules/c; rm __pycache__/a; cat big.log", ""),
