@@ -61,7 +61,7 @@ class State:
         self.baseline_running = False
         self.busy: set[str] = set()  # threads that are thinking or running a command
         self._waiting_for_person: set[str] = set()
-        self.clock = 0  # counts events, to tell which came first
+        self.clock = 0  # counts events other than posts, to tell which came first
         self._declared: dict[str, list[TaskState]] = {}  # the running tasks, by their outputs
         self._seconds = 0.0
         self._last_time = 0.0
@@ -129,13 +129,13 @@ class State:
             self.abandon()
 
     def apply(self, event: ev.Event) -> None:
-        self.clock += 1
         if isinstance(event, ev.Posted):  # it may have come while no process ran, so it moves no clock
             self._apply_posted(event)
         else:
             if not isinstance(event, ev.RunStarted | ev.RunResumed | ev.Undone):
                 self._seconds = self.seconds(event.time)
             self._last_time = event.time
+            self.clock += 1
         thread = self.threads.get(event.thread)
         if thread is None or not self._apply_to_thread(thread, event):
             self._apply_to_run(event)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from crew.protocols.events import Waiting
+from crew.protocols.events import Answered, StopAsked, Waiting
 from tests.support.model_server import call
 from tests.support.teams import APPROVE, DONE, eventually, statuses, task, write
 
@@ -47,3 +47,18 @@ def test_the_critic_sees_no_draft_from_an_overlapping_command(project, server, o
     assert project.run().status == "done"
     shown = server.seen("critic/a")[0].text
     assert "+421" in shown and "draft48" not in shown
+
+
+def test_the_wait_for_a_teammate_goes_on_after_a_resume(project, server):
+    project.team("coder", plan=[task("a", check="sh b.sh"), task("b")])
+    server.scripts = {
+        "coder/a": [once((project.work / "b.sh").exists, DONE)],
+        "coder/b": [write("b.sh", "if\n"), call("ask", to="human", question="Go on?"), write("b.sh", "true\n"), DONE],
+    }
+    running = project.start()
+    eventually(lambda: server.seen("coder/a") and someone_waits(project)() and project.state().questions)
+    project.post(StopAsked())
+    assert running.result().status == "stopped"
+    project.post(Answered("w1", "Yes."))
+    project.resume()
+    assert project.state().status == "done" and len(server.seen("coder/a")) == 1
