@@ -36,7 +36,7 @@ class Overwrite:
 def at_risk(state: State, threads: Sequence[str], changes: Sequence[Change]) -> list[Overwrite]:
     """Each change, with each edit of a teammate's that its author had not read. No contents are compared yet."""
     ids = [state.threads[thread].task_id for thread in threads if thread in state.threads]
-    found = []
+    found: list[Overwrite] = []
     for change in changes:
         if history := state.files.get(path := change[0]):
             by = tuple(id for id in ids if id and not state.belongs_to_another(path, id, len(threads) > 1))
