@@ -103,12 +103,9 @@ def _answer(client: socket.socket, status: str, text: str) -> None:
 
 
 def _relay(client: socket.socket, server: socket.socket) -> None:
-    def answer() -> None:
-        _copy(server, client)
-
     client.settimeout(None)
     server.settimeout(None)
-    (answering := Thread(target=answer, daemon=True)).start()
+    (answering := Thread(target=_copy, args=(server, client), daemon=True)).start()
     _copy(client, server)
     answering.join(_SECONDS)  # the client has no more to say, and may be gone
     with suppress(OSError):

@@ -17,7 +17,7 @@ def try_command(sandbox: Sandbox, command: str, confinement: Confinement) -> Non
     """Raises `CrewError` with the cause, unless the command succeeds."""
     try:
         with ThreadPoolExecutor(1) as thread:  # this thread may have an event loop already
-            ran = thread.submit(anyio.run, sandbox.run, command, confinement, TRIAL_SECONDS).result()
+            ran = thread.submit(lambda: anyio.run(sandbox.run, command, confinement, TRIAL_SECONDS)).result()
     except CommandError as error:
         raise CrewError(str(error)) from error
     if ran.exit_code != 0:

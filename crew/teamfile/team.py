@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ from crew.protocols.errors import CrewError
 from crew.protocols.planning import PlanRefused, resolve_plan
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.text import plain_name, suggest
-from crew.roles.catalog import ROLES, group_of
+from crew.roles.catalog import BUILTINS, ROLES, group_of
+from crew.roles.user_commands import program_functions
 from crew.sandbox.hosts import Host
-from crew.teamfile.commands import Commands
+from crew.teamfile.commands import Commands, command_names
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
 from crew.teamfile.reader import Reader
@@ -29,7 +31,8 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     for name, agent in team.agents.items():
         _normalise_agent(name, agent, setup, (*where, "agents", name), reader)
         if agent.commands is not None:
-            agent.commands = commands.resolve(agent.commands, (*where, "agents", name, "commands"))
+            named = _without_companions(agent.commands, team.tools)
+            agent.commands = commands.resolve(named, (*where, "agents", name, "commands"))
         _check_globs(agent.writable or [], folder, (*where, "agents", name, "writable"), reader)
     team.approve = commands.resolve(team.approve, (*where, "approve"))
     team.protect = [glob.strip() for glob in team.protect]
@@ -42,6 +45,17 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     _normalise_sandbox(team.sandbox, folder, (*where, "sandbox"), reader)
     _check_roles(setup, where, reader)
     _check_plan(setup, (*where, "plan"), reader)
+
+
+def _without_companions(names: list[str], tools: list[str]) -> list[str]:
+    """Blanks out the commands that come with another anyway, unless the user has a function of that name."""
+    if not (companions := {name for name in names if name in BUILTINS and BUILTINS[name].comes_with}):
+        return names
+    companions -= set(program_functions())
+    for path in tools:
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):  # already reported
+            companions -= set(command_names(Path(path)))
+    return ["" if name in companions else name for name in names]
 
 
 def _normalise_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reader: Reader) -> None:

@@ -110,6 +110,14 @@ async def test_only_listed_hosts_are_reached(mounting, sites):
     assert [refusal.key for refusal in ran.refusals] == sites[1:]
 
 
+async def test_the_users_own_proxy_carries_what_is_allowed(mounting, sites, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://user:word@{sites[0]}")
+    monkeypatch.setenv("no_proxy", "localhost")
+    fetch = "import urllib.request as r; print(r.urlopen('http://a.invalid/').read())"
+    ran = await mounting(f'python3 -S -c "{fetch}"; env | grep -c :word@', network=["a.invalid"])
+    assert ran.output == "b'page'\n0\n"
+
+
 def test_a_sandbox_that_cannot_keep_to_a_list_says_so():
     with pytest.raises(CrewError, match="bubblewrap or Landlock"):
         choose_sandbox("none").private_network(["example.org"])
