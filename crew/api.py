@@ -81,7 +81,7 @@ def _log_what_needs_a_person(event: Event, state: State) -> None:
         _log.warning(
             "%s waits for you: %s\nAnswer with: crew answer %s %s TEXT",
             event.agent,
-            event.text,
+            state.readable(event).text,
             state.started.run,
             event.id,
         )

@@ -73,7 +73,7 @@ class Versions:
     """A run's store of file contents. The first write creates it, and writes are durable after `commit`."""
 
     def __init__(self, run_folder: Path) -> None:
-        self._path = run_folder / "files.db"
+        self.run_folder, self._path = run_folder, run_folder / "files.db"
         self._db: sqlite3.Connection | None = None
         self._run, self._contents = run_folder.name, Contents(run_folder.parent)
         self._lock = threading.Lock()

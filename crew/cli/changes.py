@@ -10,15 +10,16 @@ from crew.protocols.text import one_line, printable
 
 
 def diff(run: LatestRun = None) -> None:
-    """Show what a run changed in its workspace."""
+    """Show what a run changed in its workspace. Sent to a file or a pipe, it is a patch for `git apply`."""
     from crew.launch.recovery import recovered_state
     from crew.memory.journal.runs import find_run
     from crew.memory.versions import Versions
     from crew.workspace.diffs import diff_file
+    from crew.workspace.patches import patch_file
 
-    folder = find_run(run)
+    folder, write = find_run(run), diff_file if sys.stdout.isatty() else patch_file
     with recovered_state(folder) as state, closing(Versions(folder.path)) as versions:
-        diffs = [diff_file(versions, path, file.original, file.latest) for path, file in sorted(state.files.items())]
+        diffs = [write(versions, path, file.original, file.latest) for path, file in sorted(state.files.items())]
     if text := "".join(diffs):
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
     else:

@@ -45,13 +45,12 @@ def runs(
 
 
 def _delete_runs(ids: list[str], idle_days: float | None) -> None:
-    from crew.memory.journal.runs import all_runs, find_run
+    from crew.memory.journal.runs import all_runs, delete_runs, find_run
 
     chosen = [find_run(id) for id in ids]
     if idle_days is not None:
         chosen += [run for run in all_runs() if run.touched < time.time() - idle_days * 86400 and not run.live]
-    for run in dict.fromkeys(chosen):
-        run.delete()
+    delete_runs(dict.fromkeys(chosen))
     echo(f"Deleted {len(set(chosen))} run(s).", err=True)
 
 

@@ -48,6 +48,6 @@ async def _recover(folder: RunFolder, state: State, root: Path) -> None:
     rules = Environment(Setup.model_validate(state.started.setup)).rules(root)
     with closing(folder.journal()) as journal, closing(Versions(folder.path)) as versions:
         try:
-            await SharedWorkspace(root, versions, rules, record).recover(list(state.threads))
+            await SharedWorkspace(root, versions, rules, record, state).recover(list(state.threads))
         except Halt as halt:
             raise CrewError(str(halt)) from halt

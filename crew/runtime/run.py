@@ -66,7 +66,7 @@ class Run:
         ledger = make_ledger(journal.state, journal.bus, journal.note)
         self.gateway = Gateway(endpoints, ledger, journal.recorder.flush, journal.notify)
         self.drafts = Drafts(environment.secrets)
-        self.workspace = SharedWorkspace(root, versions, environment.rules(root), journal.record)
+        self.workspace = SharedWorkspace(root, versions, environment.rules(root), journal.record, journal.state)
         self.toolbox = Toolbox()
         self.memory = _open_memory(setup, endpoints, ledger, journal) if setup.team.memory else None
 

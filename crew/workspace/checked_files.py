@@ -116,7 +116,7 @@ class CheckedFiles:
         if not target or path.endswith("/") or (follow and (self.root / target).is_dir()):
             raise CommandError(f"'{path}' names a folder. Give the path of a file.")
         named = self._tree.resolve(path, follow=False) or target
-        if any(map(self._protection.covers, (target, named))) or TEMPORARY in target.split("/"):
+        if any(map(self._protection.covers, (target, named))) or {TEMPORARY, ".git"} & set(target.split("/")):
             raise CommandError(f"{path} is protected and cannot be changed. Do the work in other files.")
         if self._writable is not None and not Globs(self.root, self._writable).match(target):
             raise CommandError(

@@ -35,7 +35,7 @@ class Record(Struct):
 
 
 def run_folder(versions: Versions) -> Path:
-    return versions._path.parent
+    return versions.run_folder
 
 
 def load_records(versions: Versions) -> dict[str, Record]:
