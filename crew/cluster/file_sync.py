@@ -11,9 +11,9 @@ from anyio.to_thread import run_sync
 from crew.memory.versions import KEEP_LIMIT, Content
 from crew.protocols.errors import CommandError
 from crew.workspace.shared import SharedWorkspace, View
-from crew.workspace.watch import listed
 from crew.workspace.tracker import FOLDER, Change, Manifest
 from crew.workspace.tree import parents
+from crew.workspace.watch import listed
 
 BATCH_BYTES = 4_000_000
 

@@ -9,8 +9,7 @@ import anyio
 from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.environment import prepare_scratch, settings_script, variables
-from crew.sandbox.paths import real
-from crew.sandbox.paths import system_program as system_program
+from crew.sandbox.paths import real, system_program
 from crew.sandbox.process import Output, run_process
 from crew.sandbox.repository import git_settings
 

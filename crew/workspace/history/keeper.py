@@ -9,7 +9,7 @@ from crew.memory.versions import Versions
 from crew.protocols.events import Warned
 from crew.workspace.history import repair, wording
 from crew.workspace.history.objects import Objects
-from crew.workspace.history.record import Change, Changes, Record, load_records, run_folder, save_record
+from crew.workspace.history.record import Change, Changes, Record, load_records, save_record
 from crew.workspace.history.snapshot import STASH, Files, Snapshot, checked_out, differences, find_places
 from crew.workspace.tree import Tree, parents
 
@@ -81,7 +81,7 @@ class History:
         new = self._files.take(place, old)
         for store in old.stores | new.stores:  # after the refs, since git writes an object before a ref to it
             if store not in self._objects:
-                self._objects[store] = Objects(self._tree, store, run_folder(self._versions))
+                self._objects[store] = Objects(self._tree, store, self._versions.run_folder)
             self._objects[store].look(thorough)
         return new
 

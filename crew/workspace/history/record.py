@@ -1,7 +1,5 @@
 """What a run stores about git, so that it holds across a crash and can be undone."""
 
-from pathlib import Path
-
 from msgspec import Struct, msgpack
 
 from crew.memory.versions import Versions
@@ -32,10 +30,6 @@ class Record(Struct):
     snapshot: Snapshot
     changes: dict[str, Changes] = {}  # by repository
     warnings: dict[str, str] = {}  # by key; an empty one was taken back
-
-
-def run_folder(versions: Versions) -> Path:
-    return versions.run_folder
 
 
 def load_records(versions: Versions) -> dict[str, Record]:

@@ -9,7 +9,7 @@ from crew.memory.versions import Content, Versions
 from crew.protocols.state import State
 from crew.workspace.history import formats
 from crew.workspace.history.objects import Objects
-from crew.workspace.history.record import Change, Changes, load_records, run_folder
+from crew.workspace.history.record import Change, Changes, load_records
 from crew.workspace.history.snapshot import STASH, STASH_TIP, File, Files, checked_out, is_ref
 from crew.workspace.history.wording import title
 from crew.workspace.tree import Tree, parents
@@ -32,7 +32,7 @@ def undo_history(state: State, versions: Versions) -> tuple[list[str], list[str]
             names, done = _restorable(files, changes, due, now), set()
             with suppress(OSError):
                 if names:  # git may have pruned what the run left unreachable
-                    objects = Objects(tree, f"{repository}/objects", run_folder(versions))
+                    objects = Objects(tree, f"{repository}/objects", versions.run_folder)
                     objects.look()
                     objects.put_back(objects.lost())
                 writer = _Writer(tree, files, repository, changes, now)
