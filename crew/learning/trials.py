@@ -19,8 +19,9 @@ from crew.memory.journal.store import row
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError, CrewError, Halt
 from crew.protocols.text import clip
-from crew.sandbox import Confinement, choose_sandbox
+from crew.sandbox import choose_sandbox
 from crew.teamfile.setup import Setup
+from crew.workspace.rules import Rules
 
 CHECK_SECONDS = 120
 PARALLEL = 4
@@ -56,7 +57,7 @@ class Trial:
         goal = self.setup.goal(self.case.goal)
         state = await self.group.run(self.name, self.setup, goal, partial(lay_out, self.case.files))
         workspace = Path(state.started.workspace)
-        verdict = await judge(self.case, workspace, self.setup, self.group.environment.rules(workspace).hidden)
+        verdict = await judge(self.case, workspace, self.group.environment.rules(workspace))
         self.verdict = self.group.environment.secrets.scrub_event(verdict)
         with closing(self.folder.journal()) as journal:
             journal.append([row(self.verdict)])
@@ -94,12 +95,11 @@ def run_trials(trials: Sequence[Trial], parallel: int | None, ended: Callable[[T
         raise errors[0]
 
 
-async def judge(case: Case, workspace: Path, setup: Setup, unreadable: tuple[Path, ...] = ()) -> ev.Checked:
+async def judge(case: Case, workspace: Path, rules: Rules) -> ev.Checked:
     """Run the check on a copy of the workspace, so that the hidden files are never where an agent was.
 
-    The check runs the agents' code, so what was kept from them must be `unreadable` to it too.
+    The check runs the agents' code, so it is confined by the same rules as they were.
     """
-    rules = setup.team.sandbox
     with tempfile.TemporaryDirectory(prefix="crew-check-", ignore_cleanup_errors=True) as scratch:
         root = Path(scratch).resolve() / "work"
         try:
@@ -108,9 +108,9 @@ async def judge(case: Case, workspace: Path, setup: Setup, unreadable: tuple[Pat
         except OSError as error:
             raise Halt(f"Cannot copy {workspace} for its check: {clip(str(error), 400)}") from error
         read_only = tuple(root / path for path in case.hidden)
-        confinement = Confinement(root, rules.network, read_only, hidden=unreadable)
+        confinement = rules.confinement(root, read_only)
         try:
-            ran = await choose_sandbox(rules.choice).run(case.check, confinement, CHECK_SECONDS)
+            ran = await choose_sandbox(rules.sandbox).run(case.check, confinement, CHECK_SECONDS)
         except CommandError as error:
             return ev.Checked("", case.check, False, str(error))
     ending = {0: "", None: f"[stopped after {CHECK_SECONDS} s]"}.get(ran.exit_code, f"[exit code {ran.exit_code}]")

@@ -6,19 +6,18 @@ import yaml
 from crew.learning.cases import Case, cases_path, load_cases
 from crew.learning.trials import judge, lay_out
 from crew.protocols.errors import CrewError
-from crew.teamfile.load import BUILT_IN, load_setup
+from crew.workspace.rules import Rules
 
 SOLUTIONS = yaml.safe_load(Path(__file__).with_name("solutions.yaml").read_bytes())
-SETUP = load_setup(BUILT_IN, "solo")
 
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("case", load_cases(cases_path("starter")), ids=lambda case: case.name)
 async def test_a_shipped_case_fails_at_the_start_and_can_be_solved(case, tmp_path):
     lay_out(case.files, tmp_path)
-    assert not (await judge(case, tmp_path, SETUP)).passed
+    assert not (await judge(case, tmp_path, Rules())).passed
     lay_out(SOLUTIONS[case.name], tmp_path)
-    verdict = await judge(case, tmp_path, SETUP)
+    verdict = await judge(case, tmp_path, Rules())
     assert verdict.passed, verdict.output
 
 
@@ -31,7 +30,7 @@ async def test_hidden_files_replace_what_is_in_their_way_and_follow_no_link(tmp_
     (work / "b" / "inner").mkdir(parents=True)
     (work / "c").write_text("forged")
     case = Case(goal="g", check="cat tests/t a b c", hidden={"tests/t": "1", "a": "2", "b": "3", "c": "4"})
-    assert (await judge(case, work, SETUP)).output == "1234"
+    assert (await judge(case, work, Rules())).output == "1234"
     assert not list(outside.iterdir()) and (work / "c").read_text() == "forged"
 
 
