@@ -14,6 +14,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|NAME|URL|URI|HEADER|BACKEND|ALGORITHM|REGION)$", re.IGNORECASE)
+MAX_BYTES = 256_000  # of a file that is searched for secrets
 
 
 def is_env_file(path: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from crew.cli.summary import PROOFS, spend_lines
-from crew.protocols.result import CheckResult, Result, result_of
+from crew.protocols.result import CheckResult, Result, TaskResult, result_of
 from crew.protocols.state import State
 from crew.protocols.text import clip, fenced, one_line, printable
 
@@ -14,12 +14,10 @@ _OUTCOMES = {True: "passed", False: "failed", None: "not run"}
 
 def markdown(state: State) -> str:
     result, goal = result_of(state), state.started.goal
-    tasks = [f"{_code(task.id)} ({_code(task.agent)}): {task.status}" for task in result.tasks]
-    tasks = [f"{line}. {_code(task.summary)}".rstrip() for line, task in zip(tasks, result.tasks, strict=True)]
     sections = {
         "Goal": _block(goal),
         "What changed and why": _block(result.summary),
-        "Tasks": _items(tasks),
+        "Tasks": _items([_task(task, result) for task in result.tasks]),
         "Files": _items([f"{_code(file.path)} {file.change}" for file in result.files]) or "No file changed.",
         "Checks": _items([_check(check) for check in _checks(result)]) or "No check ran.",
         "What is proved": _proof(state, result),
@@ -34,6 +32,11 @@ def markdown(state: State) -> str:
     ]
     body = (f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
     return "\n\n".join([*filter(None, opening), *body])
+
+
+def _task(task: TaskResult, result: Result) -> str:
+    summary = "" if task.summary == result.summary else task.summary
+    return f"{_code(task.id)} ({_code(task.agent)}): {task.status}. {_code(summary)}".rstrip()
 
 
 def _checks(result: Result) -> list[CheckResult]:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
-from crew.memory.env_file import is_env_file, secrets_in
+from crew.memory.env_file import MAX_BYTES, is_env_file, secrets_in
 from crew.memory.journal.store import Journal
 from crew.memory.versions import Versions
 from crew.protocols.events import FileChanged
@@ -17,7 +17,6 @@ from crew.workspace.ignores import TOOL_FOLDERS
 MAX_DEPTH = 6
 MAX_FOLDERS = 2000
 MAX_FILES = 200
-MAX_BYTES = 256_000
 
 
 class WorkspaceSecrets:

@@ -76,3 +76,11 @@ def test_a_secret_whose_file_was_moved_is_still_masked_after_a_resume(project, s
     project.answer("yes")
     assert project.resume().status == "done"
     assert "teal-4471" in server.requests[-1].text and not leaked(server)
+
+
+def test_a_persons_message_is_stored_without_the_workspaces_secrets(project):
+    (project.work / ".env").write_text("PAYMENTS_SECRET=pk4Hn8Ls0Bd3Yc6Fj5\n")
+    project.solo(DONE)
+    project.run()
+    project.say("coder", "Try pk4Hn8Ls0Bd3Yc6Fj5 again.")
+    assert project.events()[-1].text == "Try [secret] again."
