@@ -13,10 +13,11 @@ from tests.support.teams import DONE, FINISH, eventually, plan, task, write
 
 def test_the_report_and_the_result_show_the_proof_and_an_undo(project):
     project.solo([write("a.txt"), call("task_complete", summary="`x` <img src=x>\n# @everyone")])
-    result = project.run(goal="```\n# Mend it", check="test -f a.txt")
+    result = project.run(goal="```\n# Mend it", check="test -f a.txt # `x` <b> @all")
     assert (result.proof, [(check.before, check.passed) for check in result.checks]) == ("fixed", [(False, True)])
     text = markdown(project.state())
-    assert "````\n```\n# Mend it\n````" in text and "`` `x` <img src=x> # @everyone ``" in text
+    assert "````\n```\n# Mend it\n````" in text and "```\n`x` <img src=x>\n# @everyone\n```" in text
+    assert "`` test -f a.txt # `x` <b> @all ``" in text and text.count("@everyone") == 1
     assert "failed before the work, passed" in text
     undo("r")
     state = project.state()
