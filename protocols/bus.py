@@ -9,7 +9,7 @@ from crew.protocols import events as ev
 from crew.protocols.records import Awaited
 
 # Only these can end a wait, so the far more common events of a conversation wake nobody.
-_WAKING = (ev.Posted, ev.Planned, ev.TaskEnded, ev.ThreadClosed)
+_WAKING = (ev.Posted, ev.Planned, ev.TaskEnded, ev.Retried, ev.ThreadClosed)
 # When everyone waits, the first of these that anyone waits for is given up.
 _GIVE_UP_ORDER: tuple[Awaited, ...] = ("message", "parts", "news")
 

@@ -55,6 +55,7 @@ class Request:
     # Lasts as long as the conversation, so that a provider need not shape every earlier turn again at each step.
     memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
     situation: Callable[[], Situation] | None = field(default=None, compare=False, repr=False)
+    earlier_attempts: int = 0  # how many conversations have failed at this task
 
 
 @dataclass(frozen=True, slots=True)

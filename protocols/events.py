@@ -160,6 +160,22 @@ class TaskEnded(Event, frozen=True):
     summary: str
 
 
+class Retried(Event, frozen=True):
+    """A task's attempt has failed and its changes are taken back. The task is pending again."""
+
+    task: str
+    reason: str
+    tried: str  # what it did, for the next attempt to read
+    left: tuple[str, ...] = ()  # some of the files that could not be taken back
+
+
+class Decided(Event, frozen=True):
+    """A choice that other tasks must agree with, such as a name or an interface."""
+
+    task: str  # "" for the manager
+    text: str
+
+
 class Checked(Event, frozen=True):
     task: str  # "" for the team's own check
     command: str
@@ -192,10 +208,11 @@ class ThreadOpened(Event, frozen=True):
     task: str = ""
     parent: str = ""  # the conversation that waits for this one
     seen: dict[str, str] = {}  # the versions of the files that the brief shows
+    model: str = ""  # the entry that serves it, if that is not its agent's
 
 
 class ThreadClosed(Event, frozen=True):
-    """Ends any conversation but a task's, which `TaskEnded` ends."""
+    """Ends a conversation. For a task's, it means that another attempt follows: `TaskEnded` ends the last."""
 
     outcome: Outcome
 
@@ -226,7 +243,7 @@ class CommandFinished(Event, frozen=True):
 class Noted(Event, frozen=True):
     """A note from Crew to the agent."""
 
-    kind: Literal["report", "advice", "reminder", "instructions"]
+    kind: Literal["report", "advice", "reminder", "instructions", "board"]
     text: str
     folder: str = ""  # the one that `instructions` are for
 
@@ -275,7 +292,7 @@ AnyEvent = (
     | Warned | Branched | Undone
     | GitSeen | BaselineStarted | BaselineEnded
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
-    | Planned | TaskEnded | Checked | FileChanged | LinksSeen
+    | Planned | TaskEnded | Retried | Decided | Checked | FileChanged | LinksSeen
     | ThreadOpened | ThreadClosed | Replied | CommandStarted | CommandFinished | Noted | MessagesRead
     | Compacted | ContextSwitched | Waiting | Asked
     | CallStarted | CallEnded

@@ -61,6 +61,9 @@ class Workspace(Protocol):
     async def execute(self, command: str, timeout_seconds: float) -> Execution:
         """Run a shell command in the sandbox, and record what it changed."""
 
+    async def execute_on_copy(self, command: str, timeout_seconds: float) -> Execution:
+        """Run a shell command in the sandbox, on a copy of the workspace that is then thrown away."""
+
     async def start_job(self, command: str) -> JobState:
         """Start a shell command that runs until it is stopped or the conversation ends."""
 

@@ -78,6 +78,7 @@ class Task(Record, frozen=True):
     schema: dict[str, Any] | None = None
     priority: float = 1.0
     parent: str = ""  # the task that this is a part of
+    attempts: int = 0  # 0 leaves it to the team
 
 
 class Outcome(Record, frozen=True):

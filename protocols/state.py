@@ -49,6 +49,7 @@ class State:
         self.unreported: list[str] = []  # tasks that ended since the manager last heard
         self.unreported_failure = False
         self.files: dict[str, FileHistory] = {}
+        self.decisions: list[ev.Decided] = []
         self.links: set[str] = set()
         self.alerts: list[ev.Alert] = []
         self.warnings: dict[str, str] = {}  # by key
@@ -82,6 +83,10 @@ class State:
     def changed_files(self) -> dict[str, FileHistory]:
         """Those that differ from how the run found them, in order of path."""
         return {path: file for path, file in sorted(self.files.items()) if file.original != file.latest}
+
+    def changed_by(self, task: TaskState) -> list[str]:
+        """The files that a task has changed, and that are not back as it found them."""
+        return [path for path, before in task.originals.items() if self.files[path].latest != before]
 
     def agent_in(self, role: str) -> Agent | None:
         return next((agent for agent in self.agents.values() if agent.role == role), None)
@@ -174,6 +179,9 @@ class State:
                 thread.pending = list(event.calls) or [Call("", "", {"text": event.text})]
                 thread.steps += 1
                 thread.remark = event.text.strip() or thread.remark
+                empty_handed = not event.calls and self._has_nothing_to_show(thread)
+                thread.empty_handed += empty_handed
+                thread.unclear = empty_handed and thread.empty_handed == 1
                 self.mail.mark_answered(thread)
                 self._set_activity(thread, "running")
             case ev.CommandStarted():
@@ -214,12 +222,20 @@ class State:
                 return False
         return True
 
+    def _has_nothing_to_show(self, thread: Thread) -> bool:
+        passed_anyway = thread.kind == "task" and self.baseline is not None and self.baseline.passed
+        return passed_anyway and not self.changed_by(self.tasks[thread.task_id])
+
     def _apply_to_run(self, event: ev.Event) -> None:
         match event:
             case ev.ThreadOpened():
                 self._open(event)
             case ev.TaskEnded():
                 self._end_task(event)
+            case ev.Retried():
+                self._retry(event)
+            case ev.Decided():
+                self.decisions.append(event)
             case ev.FileChanged():
                 self._change_file(event)
             case ev.Planned():
@@ -295,6 +311,7 @@ class State:
     def _open(self, event: ev.ThreadOpened) -> None:
         task = self.tasks.get(event.task)
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent)
+        thread.model = event.model or self.agents[event.agent].model
         self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
         if task and event.kind == "task":
             task.status, task.thread, task.began = "running", thread.id, self.clock
@@ -325,9 +342,7 @@ class State:
         task = self.tasks[event.task]
         if task.status == "running":
             self._close(self.threads[task.thread], Outcome(event.status == "done", event.summary))
-            task.ended = self.clock
-            for path in task.task.outputs:
-                self._declared[path] = [other for other in self._declared.get(path, ()) if other is not task]
+            self._stop_working(task)
         task.status, task.summary = event.status, event.summary
         self.to_cancel.discard(event.task)
         if event.status == "cancelled" and task.thread:
@@ -337,6 +352,19 @@ class State:
         if not task.task.parent and not (self.lead and event.thread == self.lead.id):
             self.unreported.append(event.task)
             self.unreported_failure |= event.status == "failed"
+
+    def _retry(self, event: ev.Retried) -> None:
+        task = self.tasks[event.task]
+        self._stop_working(task)
+        task.status, task.check_passed, task.review = "pending", False, None
+        task.originals = {path: task.originals[path] for path in self.changed_by(task)}
+        task.failures.append(event)
+        self.checks.pop(event.task, None)
+
+    def _stop_working(self, task: TaskState) -> None:
+        task.ended = self.clock
+        for path in task.task.outputs:
+            self._declared[path] = [other for other in self._declared.get(path, ()) if other is not task]
 
     def _forward_mail(self, ended: Task) -> None:
         """Pass an ended task's unread messages to its agent, except the reflector's advice on that task."""

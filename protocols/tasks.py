@@ -6,6 +6,8 @@ from pydantic import Field
 
 from crew.protocols.lenient import Many, Spec, Text
 
+MAX_ATTEMPTS = 100
+
 
 class TaskSpec(Spec):
     id: Text = Field(description="Short and unique. Reusing the id of a failed or cancelled task replaces it.")
@@ -19,3 +21,9 @@ class TaskSpec(Spec):
     json_schema: dict[str, Any] | None = Field(None, alias="schema", description="What its .json outputs must fit.")
     value: float = Field(1, ge=0, description="Among ready tasks, the highest value / effort goes first.")
     effort: float = Field(1, gt=0)
+
+
+class FixedTaskSpec(TaskSpec):
+    """A task of a team file, with the keys that are not a manager's to set."""
+
+    attempts: int | None = Field(None, ge=1, le=MAX_ATTEMPTS, description="Replaces the team's.")

@@ -31,6 +31,11 @@ def own_edits(task: TaskState, edits: list[Edit], tasks: dict[str, TaskState]) -
     return [edit for edit in edits if any(_within(tasks[id], task) for id in edit.authors)]
 
 
+def sole_author(task: TaskState, edit: Edit, tasks: dict[str, TaskState]) -> bool:
+    """Whether no other task's command can have made an edit."""
+    return all(_within(tasks[id], task) for id in edit.authors)
+
+
 def suspect(thread: Thread, output: str, tasks: dict[str, TaskState]) -> None:
     """Note the teammates whose unfinished edits may have failed a task's check, and so are worth waiting for.
 

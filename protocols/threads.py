@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from crew.protocols.events import Event, Message
+from crew.protocols.events import Event, Message, Retried
 from crew.protocols.records import Awaited, Call, Outcome, Task, TaskStatus, ThreadKind
 
 E = TypeVar("E", bound=Event)
@@ -30,6 +30,7 @@ class TaskState:
     parts: list[str] = field(default_factory=list)
     originals: dict[str, str | None] = field(default_factory=dict)  # each changed file's version before the task
     replans: int = 0  # how many earlier tasks had this id
+    failures: list[Retried] = field(default_factory=list)  # its earlier attempts
     check_passed: bool = False
     review: Outcome | None = None  # the critic's latest
     # By the state's `clock`:
@@ -67,6 +68,7 @@ class Thread:
     kind: ThreadKind
     task: Task | None = None  # the task that it works on, reviews or answers for
     parent: str = ""
+    model: str = ""  # the entry that serves it
     activity: Activity = "idle"
     awaits: Awaited | None = None
     pending: list[Call] = field(default_factory=list)  # the last reply's calls that have no result yet
@@ -81,6 +83,8 @@ class Thread:
     remark: str = ""  # the last thing that it said beside its commands
     steps: int = 0
     setbacks: int = 0
+    empty_handed: int = 0  # replies with no command, when nothing had changed and the check passed anyway
+    unclear: bool = False  # the last reply was the first of those, so it may mean "done" or "I could not"
     resting: bool = False
     context: str = ""
     outcome: Outcome | None = None

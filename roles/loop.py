@@ -12,6 +12,10 @@ from crew.roles.command import Command, require_approval
 from crew.roles.toolbox import Toolbox
 
 _INTERRUPTED = "This command was interrupted, and may have done part of its work. Look before you run it again."
+_WHICH = (
+    "You have changed nothing, and the check passed before you began, so it shows nothing. Which do you mean? "
+    "If the task is done, call task_complete. If you could not do it, call task_failed, which is a good ending too."
+)
 
 
 async def converse(ctx: AgentContext, toolbox: Toolbox) -> Outcome:
@@ -34,6 +38,8 @@ async def _carry_out(ctx: AgentContext, toolbox: Toolbox, thread: Thread, call: 
             return Result("You gave no command.", rest=True)
         if thread.kind not in ("task", "answer"):
             raise CommandError("That reply had no command, so it counts for nothing. End with one.")
+        if thread.unclear:
+            return Result(_WHICH)
         call = Call("", "task_complete", {"summary": call.args["text"]})
     if call.problem:
         raise CommandError(f"That command was not run: {call.problem}")

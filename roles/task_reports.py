@@ -34,12 +34,13 @@ def task_lines(state: State, tasks: Sequence[TaskState], room: int = _USUAL_ROOM
     lines = []
     for task in shown:
         line = f"- {task.task.id} ({task.task.agent}) {task.status}"
+        line += f" at attempt {len(task.failures) + 1}" if task.failures else ""
         if task.status == "pending" and (lost := _lost_needs(state, task)):
             line += f": blocked until {', '.join(lost)} is replaced"
         elif task.summary:
             line += f": {clip(task.summary, share)}"
         if with_evidence and task.status == "done":
-            changed = [path for path, before in task.originals.items() if state.files[path].latest != before]
+            changed = state.changed_by(task)
             line += f"\n  [Crew: {task.verified}. Changed: {one_line(', '.join(changed), 200) or 'nothing'}]"
             if task.review and task.review.text:
                 line += f"\n  [Critic: {one_line(task.review.text, 500)}]"

@@ -79,7 +79,7 @@ def _fits(name: str, agent: Agent, kind: ThreadKind) -> bool:
 
 def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) -> bool:
     if command.comes_with:
-        return not offer.short
+        return not offer.short and command.needs not in offer.lacking
     variants = [
         each for each in BUILTINS.values() if each.variant_of and offer.short and each.needs not in offer.lacking
     ]

@@ -34,6 +34,7 @@ _NOTES = {
     "advice": "is advised",
     "reminder": "is reminded",
     "instructions": "gets the instructions for",
+    "board": "hears of the other tasks",
 }
 
 
@@ -130,6 +131,10 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             return _verdict(event.outcome.ok, *words), unless_just_said(event.outcome.text)
         case ev.TaskEnded():
             return _title(*TASK_MARKS[event.status], f"{event.task} {event.status}"), unless_just_said(event.summary)
+        case ev.Retried():
+            return _title("↩", "warn", f"{event.task} failed, and starts again"), Part(event.reason, "prose", 4)
+        case ev.Decided():
+            return _title("◆", "accent", "decided"), Part(event.text, "prose", 8)
         case ev.Planned():
             title = _title("◆", "accent", f"planned {len(event.tasks)} task{'s' * (len(event.tasks) != 1)}")
             return title, Part("\n".join(map(_task_line, event.tasks)), "output", 8)

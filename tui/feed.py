@@ -142,7 +142,7 @@ class Feed:
             case ev.AgentJoined():
                 shown = bool(event.agent.starter)
             case ev.ThreadClosed():
-                shown = not (thread and thread.kind == "lead")
+                shown = not (thread and thread.kind in ("lead", "task"))
             case ev.Answered() if asked := self.state.questions.get(event.id):
                 thread = self.state.threads.get(asked.thread)
         self.state.apply(event)
@@ -150,7 +150,7 @@ class Feed:
             self._add(seq, event, thread or self.state.threads.get(event.thread))
         if isinstance(event, ev.CommandFinished):
             self._release(event.thread)
-        elif isinstance(event, ev.TaskEnded):
+        elif isinstance(event, (ev.TaskEnded, ev.Retried)):
             self._release(self.state.tasks[event.task].thread)
         return None
 

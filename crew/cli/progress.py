@@ -54,6 +54,10 @@ def _lines(event: ev.Event, state: State) -> list[str]:
             return [f"{'✓ approved' if event.outcome.ok else '✗ rejected'} {event.outcome.text}"]
         case ev.TaskEnded():
             return [f"{'✓' if event.status == 'done' else '✗'} {event.status}: {event.summary}"]
+        case ev.Retried():
+            return [f"✗ attempt {len(state.tasks[event.task].failures)} failed, and is taken back: {event.reason}"]
+        case ev.Decided():
+            return [f"decided: {event.text}"]
         case ev.Planned():
             return [f"planned {', '.join(f'{task.id} ({task.agent})' for task in event.tasks)}"]
         case ev.Checked(passed=True):  # a failure is in the result that goes back to the agent

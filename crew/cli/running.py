@@ -39,6 +39,7 @@ def run(
     usd: Usd = None,
     tokens: Tokens = None,
     minutes: Minutes = None,
+    attempts: Annotated[int | None, Option(help="How often a task that fails is tried, each time afresh.")] = None,
     refine: Annotated[bool, flag("--refine", "First have the model add success criteria to the goal.")] = False,
     engine: Engine = None,
     scheduler: Scheduler = None,
@@ -63,6 +64,7 @@ def run(
         usd=usd,
         tokens=tokens,
         minutes=minutes,
+        attempts=attempts,
     )
     goal = read_goal(goal, goal_file)
     if refine:

@@ -209,10 +209,11 @@ def fixed_tasks(setup: Setup, root: Path) -> tuple[Task, ...]:
     plan = [task.model_copy(update={"check": setup.check()}) if task.check == TEAM_CHECK else task for task in plan]
     agents = {agent.name: agent for agent in setup.agents()}
     try:
-        return resolve_plan(plan, agents, {}, lambda path: os.path.lexists(root / path))
+        tasks = resolve_plan(plan, agents, {}, lambda path: os.path.lexists(root / path))
     except PlanRefused as refusal:
         reasons = "\n".join(text for _, text in refusal.reasons)
         raise CrewError(f"The plan of team '{setup.name}' cannot run in {root}:\n{reasons}") from None
+    return tuple(replace(task, attempts=spec.attempts or 0) for task, spec in zip(tasks, plan, strict=True))
 
 
 def _engine_of(folder: RunFolder) -> ev.EngineChosen:

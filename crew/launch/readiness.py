@@ -32,7 +32,7 @@ _FILES_LOOKED_AT = 2000
 def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, Endpoint]:
     """The entries that this team uses, with embedded models downloaded."""
     endpoints: dict[str, Endpoint] = {}
-    wanted = [agent.model for agent in setup.team.agents.values()]
+    wanted = [setup.team.escalate, *(agent.model for agent in setup.team.agents.values())]
     wanted += [setup.team.embedder] if setup.team.embedder in setup.models and setup.team.memory else []
     while wanted:
         if (entry := wanted.pop()) and entry not in endpoints:

@@ -5,7 +5,7 @@ import re
 import anyio
 
 from crew.learning.run_group import RunGroup
-from crew.protocols.tasks import TaskSpec
+from crew.protocols.tasks import FixedTaskSpec
 from crew.teamfile.schema import AgentSpec, TeamSpec
 from crew.teamfile.setup import Setup
 
@@ -17,7 +17,7 @@ def writer(setup: Setup, name: str, model: str, instruction: str) -> Setup:
     """A team of one agent, with no commands, on one of this setup's models."""
     team = TeamSpec(
         agents={name: AgentSpec(prompt=_PROMPT, commands=[], model=model)},
-        plan=[TaskSpec.model_validate({"id": name, "agent": name, "description": instruction})],
+        plan=[FixedTaskSpec.model_validate({"id": name, "agent": name, "description": instruction})],
         budget=setup.team.budget.model_copy(update={"steps_per_task": 4}),
         memory=False,
     )

@@ -14,6 +14,7 @@ from crew.protocols.threads import Thread
 from crew.roles.loop import converse, run_command
 from crew.roles.task_reports import report, tally
 from crew.roles.verification.citations import given_links
+from crew.runtime.briefing.board import Board
 from crew.runtime.briefing.instructions import subfolder_instructions
 from crew.runtime.compaction import search_summarised
 from crew.runtime.model_turn import ModelTurn
@@ -36,6 +37,7 @@ class LocalContext:
         self.workspace = run.workspace.view(thread.id, self.agent.writable)
         self.secrets = run.environment.secrets
         self._uninstructed: set[str] = set()
+        self._board = Board(self.state, thread.task_id)
         self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
 
     @property
@@ -73,6 +75,7 @@ class LocalContext:
             for event in events:
                 self.note(event)
         if not reason:
+            self._tell_of_teammates()
             try:
                 with self.interruptible():
                     await self._turn.take()
@@ -91,6 +94,12 @@ class LocalContext:
         elif stalled:
             self.note(ev.Noted("reminder", f"Tasks: {tally(state)}. {_NOTHING_RUNS}", thread=self.own.id))
 
+    def _tell_of_teammates(self) -> None:
+        if self.own.kind != "task" or self.run.gateway.serving(self.own.model).endpoint.short:
+            return
+        if news := self._board.news(self._turn.transcript.start):
+            self.note(ev.Noted("board", news, thread=self.own.id))
+
     def _person_has_written(self) -> bool:
         self.collect_mail()
         return self.state.mail.due_from_person(self.own)
@@ -107,7 +116,7 @@ class LocalContext:
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
         self.run.env_files.refresh(paths, everything=result.exit_code is not None)
         # One character per token of room, so a result takes about a quarter of the context window at most.
-        text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self.agent.model).room)
+        text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self.own.model).room)
         marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:

@@ -200,19 +200,25 @@ class Coordinator:
         async def work() -> None:
             try:
                 with scope:
-                    brief, seen = await run.briefer.task(task.task) if task.status == "pending" else ("", {})
                     if task.status == "pending":
-                        self._journal.note(
-                            ev.ThreadOpened(agent, "task", brief, task.task.id, seen=seen, thread=thread_id)
-                        )
-                    if task.status == "running":
-                        await run.waits.take_slot(thread := self._state.threads[thread_id])
+                        await self._open_task(task, thread_id)
+                    if task.status == "running" and not (thread := self._state.threads[thread_id]).outcome:
+                        await run.waits.take_slot(thread)
                         await self._keep_summary(thread, await self._engine(LocalContext(run, thread)))
+                    if task.status == "running":  # its conversation has failed, and it has attempts left
+                        await run.attempts.start_over(task)
             finally:
                 run.scheduler.slots(agent).release(thread_id)
                 run.scheduler.retire(task)
 
         self._start(thread_id, work)
+
+    async def _open_task(self, task: TaskState, thread_id: str) -> None:
+        model = self._run.setup.team.escalate if task.failures else ""
+        brief, seen = await self._run.briefer.task(task.task, model)
+        if task.status == "pending":  # unless it was cancelled meanwhile
+            opened = ev.ThreadOpened(task.task.agent, "task", brief, task.task.id, "", seen, model, thread=thread_id)
+            self._journal.note(opened)
 
     async def _keep_summary(self, thread: Thread, outcome: Outcome) -> None:
         if self._run.memory and thread.task and outcome.ok and outcome.text.strip():

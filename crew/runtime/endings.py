@@ -13,8 +13,8 @@ from crew.runtime.live_journal import LiveJournal
 
 
 class Endings:
-    def __init__(self, journal: LiveJournal) -> None:
-        self._journal, self._state = journal, journal.state
+    def __init__(self, journal: LiveJournal, attempts: int) -> None:
+        self._journal, self._state, self._attempts = journal, journal.state, attempts
         self._tasks: dict[str, anyio.CancelScope] = {}
         self._steps: dict[str, anyio.CancelScope] = {}  # by thread
         journal.subscribe(self._interrupt)
@@ -34,13 +34,16 @@ class Endings:
             del self._steps[thread.id]
 
     def end_thread(self, thread: Thread, outcome: Outcome) -> None:
-        """Close a conversation. If it is a task's, the task ends too, and its open subtasks are cancelled."""
+        """Close a conversation. A task's open subtasks are cancelled, and it ends too unless it has attempts left."""
         if thread.outcome:
             return
         if thread.kind != "task":
             self._journal.note(ThreadClosed(outcome, thread=thread.id))
             return
-        self._cancel_parts(self._state.tasks[thread.task_id])
+        self._cancel_parts(task := self._state.tasks[thread.task_id])
+        if not outcome.ok and len(task.failures) + 1 < (task.task.attempts or self._attempts):
+            self._journal.note(ThreadClosed(outcome, thread=thread.id))
+            return
         self._tasks.pop(thread.task_id, None)
         ended = TaskEnded(thread.task_id, "done" if outcome.ok else "failed", outcome.text, thread=thread.id)
         self._journal.note(ended)

@@ -42,7 +42,7 @@ class ModelTurn:
     ) -> None:
         self._thread, self._journal, self._gateway = thread, journal, gateway
         self._requests, self._waits, self._drafts = requests, waits, drafts
-        self._entry = journal.state.agents[thread.agent].model
+        self._entry = thread.model
         self.waiter, self.thread_id = journal.state.outermost(thread).id, thread.id
         self.transcript = journal.transcripts[thread.id]
         self.headers = requests.headers(thread)

@@ -20,6 +20,7 @@ from crew.protocols.records import Agent
 from crew.protocols.secrets import MASK
 from crew.protocols.state import State
 from crew.roles.toolbox import Toolbox
+from crew.runtime.attempts import Attempts
 from crew.runtime.briefing import Briefer, Requests
 from crew.runtime.briefing.files import Files
 from crew.runtime.briefing.recalled import Recalled
@@ -61,7 +62,7 @@ class Run:
         journal.subscribe(lambda event, _: self.scheduler.observe(event))
         reviews_at_once = next((agent.count for agent in setup.agents() if agent.role == "critic"), 0)
         self.waits = Waits(journal, self.scheduler, reviews_at_once)
-        self.endings = Endings(journal)
+        self.endings = Endings(journal, setup.team.attempts)
 
         ledger = make_ledger(journal.state, journal.bus, journal.note)
         self.gateway = Gateway(endpoints, ledger, journal.recorder.flush, journal.notify)
@@ -73,6 +74,7 @@ class Run:
         files = Files(self.workspace.view("", None), self.workspace.versions, environment.secrets)
         recalled = Recalled(journal, lessons or lessons_of(setup), self.memory)
         self.briefer = Briefer(setup, journal, self.gateway, files, recalled)
+        self.attempts = Attempts(journal, self.workspace, files)
         self.requests = Requests(setup, journal, self.toolbox, files, recalled)
 
     @asynccontextmanager

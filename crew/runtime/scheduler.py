@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from crew.protocols.events import Event, Planned, TaskEnded
+from crew.protocols.events import Event, Planned, Retried, TaskEnded
 from crew.protocols.state import State
 from crew.protocols.threads import TaskState
 
@@ -64,6 +64,8 @@ class Scheduler:
         if isinstance(event, Planned):
             for task in event.tasks:
                 self._add(self._state.tasks[task.id])
+        elif isinstance(event, Retried):
+            self._add(self._state.tasks[event.task])
         elif isinstance(event, TaskEnded):
             for entry in self._parked.pop(event.task, []):
                 self._place(entry)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, WithJs
 from pydantic_core import PydanticCustomError
 
 from crew.protocols.lenient import Many, Spec, Text
-from crew.protocols.tasks import TaskSpec
+from crew.protocols.tasks import MAX_ATTEMPTS, FixedTaskSpec
 from crew.teamfile.providers import LOCAL as LOCAL
 from crew.teamfile.providers import http_apis
 
@@ -119,10 +119,13 @@ class TeamSpec(Spec):
         description="Values for {names} in goals, prompts and fixed tasks. An empty one must come from --input.",
     )
     agents: dict[Text, AgentSpec]
-    plan: Many[TaskSpec] = Field(default=[], description="Fixed tasks.")
+    plan: Many[FixedTaskSpec] = Field(default=[], description="Fixed tasks.")
     budget: BudgetSpec = Field(default_factory=BudgetSpec)
     check: Text = Field(default="", description="Must pass before the run is done.")
     baseline: bool = Field(default=True, description="Run the check once before any work, for agents to see.")
+    tests: Many[Text] = Field(default=[], description="Globs of the files that are tests, if not the usual names.")
+    attempts: int = Field(default=1, ge=1, le=MAX_ATTEMPTS, description="How often a task that fails is tried.")
+    escalate: Text = Field(default="", description="The entry of `models` for every attempt after the first.")
     protect: Many[Text] = Field(default=[], description="Globs of the files that no command can change.")
     approve: Many[Text] = Field(default=[], description="Commands that wait for a person.")
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)

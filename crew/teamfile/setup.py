@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from crew.protocols.errors import CrewError
 from crew.protocols.lenient import Spec
 from crew.protocols.records import Agent, Budget
-from crew.protocols.tasks import TaskSpec
+from crew.protocols.tasks import MAX_ATTEMPTS, FixedTaskSpec
 from crew.protocols.text import plain_name, suggest
 from crew.roles.catalog import make_agent
 from crew.teamfile.placeholders import fill, fill_command
@@ -41,14 +41,20 @@ class Setup(Spec):
         usd: float | None = None,
         tokens: int | None = None,
         minutes: float | None = None,
+        attempts: int | None = None,
     ) -> Self:
         """A copy with the command line's flags applied."""
-        changes = {
+        changes: dict[str, object] = {
             "inputs": self.team.inputs | {self._input(name): value for name, value in (inputs or {}).items()},
             "check": self.team.check if check is None else check,
             "protect": list(dict.fromkeys([*self.team.protect, *protect])),
             "budget": self._budget_with(usd=usd, tokens=tokens, minutes=minutes),
         }
+        if attempts is not None:
+            if not 1 <= attempts <= MAX_ATTEMPTS:
+                raise CrewError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}.")
+            plan = [task.model_copy(update={"attempts": None}) for task in self.team.plan]
+            changes |= {"attempts": attempts, "plan": plan}
         models = self._models_with(model.strip()) if model else self.models
         return self.model_copy(update={"models": models, "team": self.team.model_copy(update=changes)})
 
@@ -118,10 +124,10 @@ class Setup(Spec):
             for name, spec in self.team.agents.items()
         ]
 
-    def plan(self) -> list[TaskSpec]:
+    def plan(self) -> list[FixedTaskSpec]:
         return [self._task(task) for task in self.team.plan] if self.team.inputs else list(self.team.plan)
 
-    def _task(self, task: TaskSpec) -> TaskSpec:
+    def _task(self, task: FixedTaskSpec) -> FixedTaskSpec:
         filled = map_text(task.model_dump(exclude={"check", "json_schema"}), self.fill)
         return task.model_copy(update=filled | {"check": fill_command(task.check, self.team.inputs)})
 

@@ -37,6 +37,10 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     team.approve = commands.resolve(team.approve, (*where, "approve"))
     team.protect = [glob.strip() for glob in team.protect]
     _check_globs(team.protect, folder, (*where, "protect"), reader)
+    team.tests = [glob.strip() for glob in team.tests]
+    _check_globs(team.tests, folder, (*where, "tests"), reader)
+    if team.escalate:
+        team.escalate = _agents_model(team.escalate, setup, (*where, "escalate"), reader)
     team.memory = team.memory is not False and store_of(setup, folder)
     entry = plain_name(team.embedder)
     team.embedder = entry if entry in setup.models else locate(team.embedder.strip(), folder)
@@ -60,7 +64,6 @@ def _without_companions(names: list[str], tools: list[str]) -> list[str]:
 
 def _normalise_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reader: Reader) -> None:
     agent.role = plain_name(agent.role) or (name if name in ROLES else "")
-    agent.model = plain_name(agent.model) or "default"
     if name in (HUMAN, ALL):
         reader.fault(where, f"'{name}' is a reserved name. Give the agent another.")
     elif not agent.role and not agent.prompt.strip():
@@ -69,12 +72,17 @@ def _normalise_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, re
         advice = f"{suggest(agent.role, ROLES)} A role of your own is a 'prompt'."
         reader.fault((*where, "role"), f"Unknown role '{agent.role}'. {advice}")
         agent.role = ""
-    price = setup.models[agent.model].price if agent.model in setup.models else None
-    if price and (price.per_image, price.per_minute) != (None, None):
-        reader.fault((*where, "model"), f"'{agent.model}' is not priced by tokens, so it cannot serve an agent.")
-    if agent.model not in setup.models:
-        advice = f"{suggest(agent.model, setup.models)} An agent names an entry under 'models'."
-        reader.fault((*where, "model"), f"Unknown model '{agent.model}'. {advice}")
+    agent.model = _agents_model(agent.model, setup, (*where, "model"), reader)
+
+
+def _agents_model(given: str, setup: Setup, where: Where, reader: Reader) -> str:
+    """The entry of `models` that is meant, which must be one that can serve an agent."""
+    entry = plain_name(given) or "default"
+    if entry not in setup.models:
+        reader.fault(where, f"Unknown model '{entry}'. {suggest(entry, setup.models)} Name an entry under 'models'.")
+    elif (price := setup.models[entry].price) and (price.per_image, price.per_minute) != (None, None):
+        reader.fault(where, f"'{entry}' is not priced by tokens, so it cannot serve an agent.")
+    return entry
 
 
 def _check_globs(globs: list[str], folder: Path, where: Where, reader: Reader) -> None:
@@ -181,6 +189,8 @@ def warnings(setup: Setup) -> list[tuple[Where, str]]:
         if running and set(team.approve) & set(agent.commands):
             text = f"'{agent.name}' can get round 'approve' with {' or '.join(running)}."
             found.append(((*where, "approve"), f"{text} Take that away, or list it under 'approve' too."))
+    if team.escalate and max([team.attempts, *(task.attempts or 1 for task in team.plan)]) == 1:
+        found.append(((*where, "escalate"), "'escalate' serves only later attempts. Set 'attempts' to 2 or more."))
     granted = {name.partition("__")[0] for agent in agents for name in agent.commands}
     for server in team.mcp.keys() - granted:
         found.append(((*where, "mcp", server), f"No agent has '{server}' among its 'commands'."))

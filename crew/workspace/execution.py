@@ -56,6 +56,9 @@ class Executor:
             await jobs.close()
             del self._jobs[thread]
 
+    async def stop_jobs(self, thread: str) -> None:
+        await self._jobs_in(thread)[0].stop()
+
     async def start_job(self, thread: str, command: str) -> JobState:
         jobs, watching = self._jobs_in(thread)
         note = "" if jobs.network else await self._share_network(jobs)
@@ -144,6 +147,9 @@ class Executing:
 
     async def execute(self, command: str, timeout_seconds: float) -> Execution:
         return await self._executor.execute(self._thread, command, timeout_seconds)
+
+    async def execute_on_copy(self, command: str, timeout_seconds: float) -> Execution:
+        return await self._executor.execute_on_copy(command, timeout_seconds)
 
     async def start_job(self, command: str) -> JobState:
         return await self._executor.start_job(self._thread, command)

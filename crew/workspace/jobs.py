@@ -63,8 +63,11 @@ class Jobs:
         )
         raise CommandError(f"You have no job '{id}'. {known}")
 
-    async def close(self) -> None:
+    async def stop(self) -> None:
         for job in self._jobs.values():
             await job.stop()
+
+    async def close(self) -> None:
+        await self.stop()
         if self.network:
             self.network.close()

@@ -2,11 +2,13 @@
 
 from crew.protocols.addresses import find_address
 from crew.protocols.errors import CommandError
-from crew.protocols.events import Message
+from crew.protocols.events import Decided, Message
 from crew.protocols.ports import TeamContext
 from crew.protocols.records import ALL, HUMAN, Result
-from crew.protocols.text import plain_name
+from crew.protocols.text import one_line, plain_name
 from crew.roles.command import builtin
+
+_MAX_DECISION = 500  # characters
 
 
 def _address(ctx: TeamContext, to: str) -> str:
@@ -25,6 +27,16 @@ async def send_message(ctx: TeamContext, to: str, text: str) -> str:
     if not ctx.own.did(Message):
         ctx.note(Message(ctx.agent.name, address, text, thread=ctx.own.id))
     return f"Sent to {address}."
+
+
+@builtin("journal", comes_with="send_message", has_event=True, needs="teammates")
+async def note_decision(ctx: TeamContext, text: str) -> str:
+    """Note a choice that other tasks must agree with, such as a name or an interface. Later tasks see it too."""
+    if not 0 < len(text.strip()) <= _MAX_DECISION:
+        raise CommandError(f"A decision takes 1 to {_MAX_DECISION} characters. Put details in a file, and name that.")
+    if not ctx.own.did(Decided):
+        ctx.note(Decided(ctx.own.task_id, one_line(text, _MAX_DECISION), thread=ctx.own.id))
+    return "Noted."
 
 
 @builtin("journal", group="teamwork")

@@ -27,7 +27,7 @@ def generation(request: Request) -> Generation:
             return Completion(calls=(broken_call("", f"It had {error}."),), extra={_WRITTEN: reply})
         return Completion(thought, calls=(make_call(name, arguments),), extra={_WRITTEN: reply})
 
-    failures = sum(isinstance(turn, ToolResult) and not turn.ok for turn in request.turns)
+    failures = request.earlier_attempts + sum(isinstance(turn, ToolResult) and not turn.ok for turn in request.turns)
     grammar = grammar_for(tools, terse=_has_just_written(request))
     return Generation(plain, TEMPERATURES[min(failures, 2)], grammar, read)
 

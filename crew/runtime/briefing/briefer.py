@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
 from crew.models.gateway import Gateway
+from crew.protocols.events import Retried
 from crew.protocols.records import Agent, Task
 from crew.protocols.text import clip, one_line
 from crew.protocols.threads import Thread
@@ -59,9 +61,10 @@ class Briefer:
             }
         )
 
-    async def task(self, task: Task) -> tuple[str, dict[str, str]]:
-        """The brief, and the versions of the files that it shows."""
+    async def task(self, task: Task, model: str = "") -> tuple[str, dict[str, str]]:
+        """The brief, and the versions of the files that it shows. `model` replaces the agent's."""
         state, agent = self._state, self._state.agents[task.agent]
+        agent = replace(agent, model=model) if model else agent
         short, room = self._short(agent), self._room(agent)
         earlier = [state.tasks[id] for id in dict.fromkeys(task.needs + task.behind)]
         notes = await self._recalled.notes(
@@ -76,8 +79,9 @@ class Briefer:
             "Workspace": workspace_facts(self._team, state.git),
             "Files in the workspace": self._listing(),
             "Notes from memory": notes,
+            "Earlier attempts at this task": _earlier_attempts(state.tasks[task.id].failures, short),
             "Check": self._checks(task.check, _SHORT_BASELINE if short else _MOST_BASELINE, short),
-            "Files that you need not read again": files,
+            "The text of the files that the task names": files,
         }
         if short:  # a small model acts on what it read last
             for heading in ("Goal", "Your task"):
@@ -153,6 +157,19 @@ class Briefer:
         if self._listed[0] != (changed := len(self._state.files)):
             self._listed = changed, self._files.listing()
         return self._listed[1]
+
+
+def _earlier_attempts(failures: list[Retried], short: bool) -> str:
+    """A small model is not shown what was tried, since it would copy that."""
+    if not failures:
+        return ""
+    last, number = failures[-1], len(failures)
+    kept = f", but for those to {', '.join(last.left)}" if last.left else ""
+    advice = f"Its changes have been taken back{kept}. Look afresh, and take another approach."
+    if short:
+        return f"Attempt {number} failed: {one_line(last.reason, 200)}\n{advice}"
+    older = [f"Attempt {n} failed: {one_line(each.reason, 300)}" for n, each in enumerate(failures[:-1], 1)]
+    return "\n".join([*older[-3:], f"Attempt {number} failed: {last.reason}", last.tried, advice])
 
 
 def _sections(sections: Mapping[str, str]) -> str:

@@ -37,6 +37,7 @@ class Requests:
             headers,
             memo,
             lambda: self._situation(thread),
+            len(self._state.tasks[thread.task_id].failures) if thread.kind == "task" else 0,
         )
 
     def headers(self, thread: Thread) -> dict[str, str]:
