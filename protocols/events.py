@@ -196,6 +196,7 @@ class LinksSeen(Event, frozen=True):
     """Addresses that an agent fetched or found, and that a report may therefore cite."""
 
     urls: tuple[str, ...]
+    opened: tuple[str, ...] = ()  # those whose page was read, or that the user gave
 
 
 # Conversations

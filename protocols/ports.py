@@ -104,7 +104,7 @@ class AgentContext(Protocol):
         """The addresses that any agent has fetched or found."""
 
     async def review(self, summary: str) -> Outcome | None:
-        """The critic's judgement of the task, or None in a team without one."""
+        """What the run's process makes of a task that has passed its check, as by the critic. None is no objection."""
 
     async def conclude(self, result: Result) -> None:
         """Record the current call's result. Its outcome ends the conversation, unless a person's message is unread."""

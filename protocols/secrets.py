@@ -36,7 +36,7 @@ _COMMON = frozenset({"password1", "password123", "postgres123", "admin123", "tes
 # Fields of events. Any other field is acted on, so it is masked only in the journal's copy, and only reversibly.
 _PROSE = frozenset(
     {"text", "brief", "output", "summary", "reason", "reasoning", "goal", "description", "prompt", "error", "problem"}
-    | {"command", "urls", "uncommitted", "left", "key", "tried"}
+    | {"command", "urls", "opened", "uncommitted", "left", "key", "tried"}
 )
 # Names, which `undo`, `diff` and every fold take from the journal as they are.
 _NAMES = frozenset(

@@ -51,6 +51,7 @@ class State:
         self.files: dict[str, FileHistory] = {}
         self.decisions: list[ev.Decided] = []
         self.links: set[str] = set()
+        self.opened_links: set[str] = set()
         self.alerts: list[ev.Alert] = []
         self.warnings: dict[str, str] = {}  # by key
         self.branch: str | None = None
@@ -272,6 +273,7 @@ class State:
                 self.mail.mark_read(event.ids)
             case ev.LinksSeen():
                 self.links.update(event.urls)
+                self.opened_links.update(event.opened)
             case ev.Alert():
                 self.alerts.append(event)
             case ev.CallStarted():  # made for the whole team, such as an embedding
@@ -310,11 +312,10 @@ class State:
 
     def _open(self, event: ev.ThreadOpened) -> None:
         task = self.tasks.get(event.task)
-        thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent)
-        thread.model = event.model or self.agents[event.agent].model
+        thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent, event.model)
         self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
         if task and event.kind == "task":
-            task.status, task.thread, task.began = "running", thread.id, self.clock
+            task.status, task.thread, task.began, task.began_at = "running", thread.id, self.clock, event.time
             task.read = dict.fromkeys(event.seen, self.clock)
             for path in task.task.outputs:
                 self._declared.setdefault(path, []).append(task)

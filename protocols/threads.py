@@ -33,6 +33,7 @@ class TaskState:
     failures: list[Retried] = field(default_factory=list)  # its earlier attempts
     check_passed: bool = False
     review: Outcome | None = None  # the critic's latest
+    began_at: float = 0.0  # in Unix time
     # By the state's `clock`:
     began: int = 0
     ended: int = 0
@@ -68,7 +69,7 @@ class Thread:
     kind: ThreadKind
     task: Task | None = None  # the task that it works on, reviews or answers for
     parent: str = ""
-    model: str = ""  # the entry that serves it
+    model: str = ""  # the entry that serves it, if that is not its agent's
     activity: Activity = "idle"
     awaits: Awaited | None = None
     pending: list[Call] = field(default_factory=list)  # the last reply's calls that have no result yet

@@ -11,17 +11,25 @@ from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Result, 
 from crew.protocols.spending import Reservation
 from crew.protocols.text import clip
 from crew.protocols.threads import Thread
+from crew.roles.commands.ending import MAX_SETBACKS
 from crew.roles.loop import converse, run_command
 from crew.roles.task_reports import report, tally
 from crew.roles.verification.citations import given_links
 from crew.runtime.briefing.board import Board
 from crew.runtime.briefing.instructions import subfolder_instructions
 from crew.runtime.compaction import search_summarised
+from crew.runtime.leftovers import untouched_outputs
 from crew.runtime.model_turn import ModelTurn
 from crew.runtime.run import Run
+from crew.runtime.unopened_links import link_warnings
+from crew.workspace.watch import listed
 
 _MAX_ASK_DEPTH = 3
 _UNREAD = "Not ended yet: the user has written to you. Act on the message, then end again."
+_UNTOUCHED = (
+    "You have not touched {}, which was there before your task and may be left from other work. "
+    "Bring it up to date. If it needs no change, hand in again and say why."
+)
 _NOTHING_RUNS = "Nothing is running or can start. Plan more work, cancel what is blocked, or finish."
 
 
@@ -37,6 +45,7 @@ class LocalContext:
         self.workspace = run.workspace.view(thread.id, self.agent.writable)
         self.secrets = run.environment.secrets
         self._uninstructed: set[str] = set()
+        self._told_untouched = False
         self._board = Board(self.state, thread.task_id)
         self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
 
@@ -95,7 +104,7 @@ class LocalContext:
             self.note(ev.Noted("reminder", f"Tasks: {tally(state)}. {_NOTHING_RUNS}", thread=self.own.id))
 
     def _tell_of_teammates(self) -> None:
-        if self.own.kind != "task" or self.run.gateway.serving(self.own.model).endpoint.short:
+        if self.own.kind != "task" or self.run.gateway.serving(self._turn.entry).endpoint.short:
             return
         if news := self._board.news(self._turn.transcript.start):
             self.note(ev.Noted("board", news, thread=self.own.id))
@@ -116,7 +125,7 @@ class LocalContext:
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
         self.run.env_files.refresh(paths, everything=result.exit_code is not None)
         # One character per token of room, so a result takes about a quarter of the context window at most.
-        text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self.own.model).room)
+        text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self._turn.entry).room)
         marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:
@@ -153,6 +162,21 @@ class LocalContext:
         self.run.endings.cancel_task(task.id, reason, by=self.own.id)
 
     async def review(self, summary: str) -> Outcome | None:
+        task, workspace = self.state.tasks[self.own.task_id], self.workspace
+        untouched = untouched_outputs(task, workspace)
+        if untouched and not (self._told_untouched or self._child()) and self.own.setbacks < MAX_SETBACKS - 1:
+            self._told_untouched = True
+            return Outcome(False, _UNTOUCHED.format(listed(untouched)))
+        if (judgement := await self._ask_critic(summary)) and not judgement.ok:
+            return judgement
+        if untouched:
+            text = f"Task {task.task.id} did not touch its output {listed(untouched)}, which is from before it."
+            self.note(ev.Warned(text))
+        for event in await link_warnings(self.state, task, workspace, self.run.workspace.versions):
+            self.note(event)
+        return judgement
+
+    async def _ask_critic(self, summary: str) -> Outcome | None:
         # With a message unread the task cannot end now, so a review would be wasted.
         if not (critic := self.run.judge("critic")) or (not self._child() and self._person_has_written()):
             return None

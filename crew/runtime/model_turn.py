@@ -42,7 +42,7 @@ class ModelTurn:
     ) -> None:
         self._thread, self._journal, self._gateway = thread, journal, gateway
         self._requests, self._waits, self._drafts = requests, waits, drafts
-        self._entry = thread.model
+        self.entry = thread.model or journal.state.agents[thread.agent].model
         self.waiter, self.thread_id = journal.state.outermost(thread).id, thread.id
         self.transcript = journal.transcripts[thread.id]
         self.headers = requests.headers(thread)
@@ -56,7 +56,7 @@ class ModelTurn:
         unusable = 0
         while unusable < _MAX_UNUSABLE:
             try:
-                model, completion = await self._gateway.complete(self._entry, self)
+                model, completion = await self._gateway.complete(self.entry, self)
             except Overflow as overflow:
                 await self._recover(overflow)
                 continue
@@ -143,7 +143,7 @@ class ModelTurn:
     async def _compact(self, upto: int) -> None:
         summariser = _Summariser(self, upto)
         try:
-            summary = (await self._gateway.complete(self._entry, summariser))[1].text
+            summary = (await self._gateway.complete(self.entry, summariser))[1].text
         except (Overflow, Refused):
             summary = ""
         plain = summary.strip() or compaction.steps_to_summarise(self.transcript, upto, room=500)

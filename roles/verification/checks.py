@@ -14,11 +14,10 @@ from crew.protocols.records import Task
 from crew.protocols.text import clip, one_line
 from crew.protocols.threads import Thread
 from crew.roles.files.access import exists, read_text
-from crew.roles.verification.citations import citations, unknown
+from crew.roles.verification.citations import MARKDOWN, citations, unknown
 from crew.roles.verification.templates import template_faults, template_path
 
 CHECK_SECONDS = 900
-_MARKDOWN = (".md", ".markdown")
 
 
 async def find_fault(ctx: AgentContext, thread: Thread, summary: str) -> str:
@@ -84,7 +83,7 @@ def _output_faults(workspace: Workspace, task: Task) -> Iterator[str]:
                 yield f"The output {path} does not exist."
             elif task.schema is not None and path.lower().endswith(".json"):
                 yield from _schema_faults(path, read_text(workspace, path), task)
-            elif task.template and path.lower().endswith(_MARKDOWN):
+            elif task.template and path.lower().endswith(MARKDOWN):
                 template, text = (read_text(workspace, p) for p in (template_path(task.template), path))
                 yield from (
                     f"{path} does not follow its template: {fault}" for fault in template_faults(template, text)
@@ -100,7 +99,7 @@ async def _citation_faults(ctx: AgentContext, thread: Thread) -> list[str]:
     def links_of(path: str) -> list[str]:
         return citations(read_text(ctx.workspace, path))
 
-    cited = {path: await run_sync(links_of, path) for path in thread.task.outputs if path.lower().endswith(_MARKDOWN)}
+    cited = {path: await run_sync(links_of, path) for path in thread.task.outputs if path.lower().endswith(MARKDOWN)}
     if not (links := tuple(link for found in cited.values() for link in found)):
         return []
     known = await ctx.known_links()

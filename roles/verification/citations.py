@@ -16,6 +16,7 @@ from crew.protocols.state import State
 from crew.roles.files.documents import document_text, kind_of
 from crew.roles.files.text import decode
 
+MARKDOWN = (".md", ".markdown")
 # Chinese and Korean prose goes on straight after a link, so their punctuation ends one.
 _LINK = re.compile(r"https?://(?:\[[\da-f:]+\])?[^\s<>\"`|\[\]\\\u2014\u2018-\u201f\u3000-\u303f\uff00-\uff20]*", re.I)
 _TRAILING = ".,;:!?'*_~…"

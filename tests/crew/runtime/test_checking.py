@@ -125,3 +125,16 @@ def test_a_missing_reader_for_a_document_is_reported_before_the_first_call(proje
     project.run()
     told = [event for event in project.events() if isinstance(event, Alert | CallStarted)]
     assert "Report.PDF" in told[0].text and "pypdfium2" in told[0].text
+
+
+@pytest.mark.parametrize(
+    ("then", "warned"),
+    [([], True), ([write("out/report.md", "new")], False), ([call("shell", command="touch out/report.md")], False)],
+)
+def test_an_output_from_before_the_task_goes_back_once_and_is_then_warned_of(project, server, then, warned):
+    (project.work / "out").mkdir()
+    (project.work / "out/report.md").write_text("old")
+    project.solo([DONE, *then, DONE], {"outputs": ["out"]})
+    result = project.run()
+    assert result.status == "done" and "You have not touched out" in server.requests[1].news
+    assert any("did not touch its output out" in warning for warning in result.warnings) == warned

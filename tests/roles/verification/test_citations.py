@@ -61,8 +61,11 @@ def test_an_invented_link_is_sent_back(tmp_path):
         assert "Not done yet" in sent_back and missing in sent_back and real not in sent_back
 
 
-def test_an_agent_without_the_web_may_link_freely(tmp_path):
+def test_a_new_link_from_an_agent_without_the_web_is_only_warned_of(tmp_path):
     with ModelServer() as server:
         project = Project(tmp_path, server)
-        project.solo([write("README.md", LINK), DONE], {"outputs": ["README.md"]})
-        assert project.run().status == "done" and len(server.requests) == 2
+        (project.work / "README.md").write_text("https://old.test")
+        project.solo([write("README.md", f"https://old.test {LINK} https://given.test http://localhost:80"), DONE])
+        result = project.run("See https://given.test")
+        assert result.status == "done" and len(server.requests) == 2
+        assert result.warnings == [f"README.md has links that no agent opened, so they are unverified: {LINK}"]
