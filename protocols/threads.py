@@ -32,6 +32,7 @@ class TaskState:
     replans: int = 0  # how many earlier tasks had this id
     failures: list[Retried] = field(default_factory=list)  # its earlier attempts
     check_passed: bool = False
+    weakened: str = ""  # how the pass of its check was weakened, as a sentence for a model
     review: Outcome | None = None  # the critic's latest
     began_at: float = 0.0  # in Unix time
     # By the state's `clock`:
