@@ -20,7 +20,9 @@ def _discover() -> Iterator[Builtin]:
 
 BUILTINS = {command.name: command for command in _discover()}
 # Those that a team file can name. A user's own command may take the name of any other.
-NAMEABLE = tuple(name for name, command in BUILTINS.items() if not (command.variant_of or command.comes_with))
+NAMEABLE = tuple(name for name, each in BUILTINS.items() if not (each.variant_of or each.comes_with or each.in_reviews))
+# A team file can name these too, and then means the user's own command if there is one.
+IN_REVIEWS = tuple(name for name, each in BUILTINS.items() if each.in_reviews)
 
 
 def in_groups(*groups: Group) -> tuple[str, ...]:
@@ -85,6 +87,11 @@ def role_of(agent: Agent) -> Role:
     return ROLES.get(agent.role, _NO_ROLE)
 
 
+def is_usual_critic(agent: Agent) -> bool:
+    """Whether it is a critic whose commands the user has not replaced."""
+    return agent.role == "critic" and set(agent.commands) == set(_READING)
+
+
 def make_agent(
     name: str,
     *,
@@ -97,6 +104,8 @@ def make_agent(
     writable: Sequence[str] | None = None,
 ) -> Agent:
     known = ROLES.get(role or name, _NO_ROLE)
+    if known.name == "critic" and commands is not None and set(commands) == set(_READING):
+        commands = (*commands, "review")  # it has that anyway; this tells the user's list from the usual one
     return Agent(
         name=name,
         role=known.name,

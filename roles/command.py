@@ -131,6 +131,8 @@ class Builtin:
     needs: Need = ""
     variant_of: str = ""  # it is granted and approved with that command; the short profile offers it instead
     comes_with: str = ""  # it is granted with that command, and offered beside it in the full profile
+    in_reviews: bool = False  # a critic with its role's usual commands has it in a review, in the full profile
+    approved_with: str = ""  # `approve` covers it when it lists that command
     short_options: tuple[str, ...] = ()  # the optional arguments that the short profile keeps
     short_flags: tuple[str, ...] = ()  # the flags that the short profile offers only as true
     blocks: Mapping[str, str] = field(default_factory=dict)  # as in `Tool`

@@ -8,7 +8,7 @@ from crew.protocols.ports import AgentContext
 from crew.protocols.records import Call, Outcome, Result
 from crew.protocols.threads import Thread
 from crew.roles.catalog import BUILTINS
-from crew.roles.command import Command, require_approval
+from crew.roles.command import Builtin, Command, require_approval
 from crew.roles.toolbox import Toolbox
 
 _INTERRUPTED = "This command was interrupted, and may have done part of its work. Look before you run it again."
@@ -75,4 +75,5 @@ async def run_command(ctx: AgentContext, command: Command, args: dict[str, objec
 
 def _is_guarded(ctx: AgentContext, command: Command) -> bool:
     server, builtin = command.name.partition("__")[0], BUILTINS.get(command.name)
-    return any(name in ctx.guarded for name in (command.name, server, builtin and builtin.variant_of))
+    covering = builtin.approved_with if builtin and isinstance(command, Builtin) else ""
+    return any(name in ctx.guarded for name in (command.name, server, builtin and builtin.variant_of, covering))

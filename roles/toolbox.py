@@ -7,7 +7,7 @@ from crew.protocols.conversation import Tool
 from crew.protocols.errors import CommandError
 from crew.protocols.records import Agent, ThreadKind
 from crew.protocols.text import suggest
-from crew.roles.catalog import BUILTINS, NAMEABLE, group_of, role_of
+from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, group_of, is_usual_critic, role_of
 from crew.roles.command import Builtin, Command, Need
 
 
@@ -22,7 +22,8 @@ class Offer:
 class Toolbox:
     def __init__(self, extra: Iterable[Command] = (), builtins: Mapping[str, Command] = BUILTINS) -> None:
         self._builtins = builtins
-        self._commands = {name: builtins[name] for name in NAMEABLE} | {command.name: command for command in extra}
+        self._commands = {name: builtins[name] for name in (*NAMEABLE, *IN_REVIEWS)}
+        self._commands |= {command.name: command for command in extra}
         self._granted: dict[tuple[Agent, ThreadKind], dict[str, Command]] = {}
         self._tools: dict[tuple[Agent, ThreadKind, Offer], tuple[Tool, ...]] = {}
 
@@ -41,6 +42,8 @@ class Toolbox:
             for name, each in BUILTINS.items():
                 if each.comes_with in names:
                     granted.setdefault(name, self._builtins[name])
+            if kind == "review" and is_usual_critic(agent):
+                granted |= {name: self._builtins[name] for name in IN_REVIEWS}
             self._granted[agent, kind] = granted
         return self._granted[agent, kind]
 
@@ -78,7 +81,7 @@ def _fits(name: str, agent: Agent, kind: ThreadKind) -> bool:
 
 
 def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) -> bool:
-    if command.comes_with:
+    if command.comes_with or (command.in_reviews and is_usual_critic(agent)):
         return not offer.short and command.needs not in offer.lacking
     variants = [
         each for each in BUILTINS.values() if each.variant_of and offer.short and each.needs not in offer.lacking

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from crew.protocols.text import plain_name, suggest
-from crew.roles.catalog import NAMEABLE
+from crew.roles.catalog import IN_REVIEWS, NAMEABLE
 from crew.roles.user_commands import MEDIA, program_functions
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
@@ -29,7 +29,7 @@ class Commands:
             self._add_file(Path(path), (*where, "tools", paths.index(path)))
         for name, server in team.mcp.items():
             self._add_server(name, server, folder, (*where, "mcp", name))
-        self._names = {plain_name(name): name for name in program_functions()} | self._names
+        self._names = {plain_name(name): name for name in (*IN_REVIEWS, *program_functions())} | self._names
 
     def resolve(self, names: list[str], where: Where) -> list[str]:
         """The commands' exact names. One item may hold several, separated by commas."""

@@ -17,17 +17,19 @@ async def shell(
     ctx: AgentContext, command: str, timeout_seconds: float = TIMEOUT_SECONDS, background: bool = False
 ) -> Result:
     """Run a shell command in the workspace. All that it starts ends with it, so give a server `background`."""
-    if not command.strip() or "\0" in command:
-        raise CommandError("The command is empty, or holds a NUL character.")
-    if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-        raise CommandError(f"The command has more than {MAX_COMMAND_BYTES:,} bytes. Write it to a file, and run that.")
+    _require_runnable(command)
     if background:
         return await _report(ctx, await ctx.workspace.start_job(command))
     if timeout_seconds <= 0:
         raise CommandError("timeout_seconds must be more than 0.")
-    execution = await ctx.workspace.execute(command, timeout_seconds)
-    await _warn(ctx, execution)
-    return Result(describe(execution, timeout_seconds), ok=execution.exit_code == 0, exit_code=execution.exit_code)
+    return await _result(ctx, await ctx.workspace.execute(command, timeout_seconds), timeout_seconds)
+
+
+@builtin("never", in_reviews=True, approved_with="shell")
+async def try_command(ctx: AgentContext, command: str) -> Result:
+    """Run a shell command on a fresh copy of the workspace, with the change in it. Nothing that it writes is kept."""
+    _require_runnable(command)
+    return await _result(ctx, await ctx.workspace.execute_on_copy(command, TIMEOUT_SECONDS), TIMEOUT_SECONDS)
 
 
 @builtin("read", comes_with="shell")
@@ -58,6 +60,18 @@ def describe(execution: Execution, timeout_seconds: float) -> str:
 
 def warnings_of(execution: Execution, thread: str = "") -> list[Warned]:
     return [Warned(refusal.text, f"sandbox {refusal.key}", thread=thread) for refusal in execution.refusals]
+
+
+def _require_runnable(command: str) -> None:
+    if not command.strip() or "\0" in command:
+        raise CommandError("The command is empty, or holds a NUL character.")
+    if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+        raise CommandError(f"The command has more than {MAX_COMMAND_BYTES:,} bytes. Write it to a file, and run that.")
+
+
+async def _result(ctx: AgentContext, execution: Execution, timeout_seconds: float) -> Result:
+    await _warn(ctx, execution)
+    return Result(describe(execution, timeout_seconds), ok=execution.exit_code == 0, exit_code=execution.exit_code)
 
 
 async def _warn(ctx: AgentContext, execution: Execution) -> None:

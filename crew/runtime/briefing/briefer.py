@@ -95,7 +95,8 @@ class Briefer:
         only_read = [path for path in author.task.inputs if path not in author.task.outputs and not short]
         assignment["The text of the small inputs"] = self._files.small_ones(only_read, room // 4)[0]
         steps = [step for exchange in self._journal.transcripts[author.id].exchanges for step in exchange.steps()]
-        return _sections(assignment | await evidence(self._state, self._files, author, steps, summary, room, short))
+        shown = await evidence(self._state, self._files, author, steps, summary, self._check, room, short)
+        return _sections(assignment | shown)
 
     def question(self, asker: Thread, agent: Agent, question: str) -> str:
         own = [task for task in self._state.tasks.values() if task.task.agent == agent.name or agent.role == "manager"]
@@ -143,8 +144,9 @@ class Briefer:
         team, baseline = self._check, self._state.baseline
         due = f"Once all tasks are done, Crew runs this, and it must pass: {team}" if team else ""
         due = f"When you hand in, Crew runs: {own}" if own else due
-        said_twice = short and baseline and own in ("", team)
-        return "\n".join(filter(None, ["" if said_twice else due, baseline_result(baseline, room)]))
+        if short and baseline and own in ("", team):
+            return baseline_result(baseline, room)
+        return "\n".join(filter(None, [due, baseline_result(baseline, room, named=own or team)]))
 
     def _short(self, agent: Agent) -> bool:
         return self._gateway.serving(agent.model).endpoint.short

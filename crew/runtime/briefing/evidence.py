@@ -1,6 +1,5 @@
 """What the critic judges a task from."""
 
-from collections.abc import Mapping
 from itertools import islice
 
 from anyio.to_thread import run_sync
@@ -12,12 +11,18 @@ from crew.protocols.teammates import coauthors, own_edits
 from crew.protocols.text import clip, one_line
 from crew.protocols.threads import Thread
 from crew.roles.catalog import group_of
+from crew.roles.verification.checks import excerpt
+from crew.runtime.briefing.changes import fitted_changes, share_room
 from crew.runtime.briefing.files import Files
+from crew.runtime.briefing.project import baseline_result
 from crew.runtime.compaction import describe
+
+_MOST_PASSED, _MOST_FAILED = 800, 3000  # characters of a check's output
+_MOST_PAGES = 20
 
 
 async def evidence(
-    state: State, files: Files, author: Thread, steps: list[Step], summary: str, room: int, short: bool
+    state: State, files: Files, author: Thread, steps: list[Step], summary: str, team_check: str, room: int, short: bool
 ) -> dict[str, str]:
     """Sections of a brief. The changes may take `room` characters, and the rest about as much together."""
     task = author.task
@@ -32,31 +37,49 @@ async def evidence(
         if others:
             mixed.append(f"- {one_line(path, 200)}: {one_line(', '.join(others))}")
 
-    def changed_files() -> dict[str, str]:
-        diffs = {path: diff for path, change in changes.items() if (diff := files.diff(path, *change))}
-        untouched = (path for path in task.outputs if path not in diffs and not files.is_folder(path))
-        return diffs | {path: f"The output {path} is unchanged:\n{files.text(path)}" for path in untouched}
+    changed = {path: change for path, change in changes.items() if change[0] != change[1]}
+    untouched = [path for path in task.outputs if path not in changed and not files.is_folder(path)]
+
+    def shown(path: str) -> str:
+        if path in changed:
+            return files.diff(path, *changed[path])
+        return f"The output {path} is unchanged:\n{files.text(path)}"
 
     executed = [describe(step, min(room // 40, 400)) for step in steps if group_of(step.tool) == "executing"]
     pages = {str(step.args.get("url")): step.result for step in steps if step.tool == "browse"}
-    checks = [
-        f"`{check.command}` passed."
-        if short
-        else f"`{check.command}` passed, and printed:\n{clip(check.output, room // 8) or '(nothing)'}"
-        for check in author.did(Checked)[-1:]
-    ]
+    pages = dict(list(pages.items())[-_MOST_PAGES:])
     return {
-        "Your comments on its earlier tries": _earlier_comments(state, author),
+        "Warning: the check's pass was weakened. Reject this unless the task asks for it": clip(
+            reviewed.weakened, room // 4
+        ),
+        "Your comments on its earlier tries": clip(_earlier_comments(state, author), room // 4),
         "Other tasks": _other_tasks(state, task) or ("" if short else "None."),
-        "The pages that the author opened": _sharing(pages, room // 3, "only a part is shown"),
+        "The pages that the author opened": share_room(pages, room // 3, _cut_page),
         "The last commands that the author executed": "" if short else "\n".join(executed[-4:]),
         "The author's summary": clip(summary, room // 8),
-        "Check, as Crew ran it": "\n".join(checks) or "This task has none.",
+        "Check, as Crew ran it": _checks(state, author, team_check, room, short),
         "Files whose changes may be those of other tasks, which are not under review": clip(
             "\n".join(mixed), room // 8
         ),
-        "Every file that it changed": _sharing(await run_sync(changed_files), room, "read it") or "None.",
+        "Every file that it changed": await run_sync(fitted_changes, [*changed, *untouched], shown, room) or "None.",
     }
+
+
+def _checks(state: State, author: Thread, team_check: str, room: int, short: bool) -> str:
+    """How the check went before the work, and after it."""
+    lines = [baseline_result(state.baseline, min(room // 8, _MOST_PASSED // 2 if short else _MOST_FAILED))]
+    if checks := author.did(Checked):
+        output = excerpt(checks[-1].output, min(room // 8, _MOST_PASSED)) or "(nothing)"
+        lines.append(f"After the work, `{checks[-1].command}` passed" + ("." if short else f", and printed:\n{output}"))
+    else:
+        lines.append("This task has no check of its own, so none has been run on this change.")
+        if team_check:
+            lines.append(f"Once all tasks are done, Crew runs this, and it must pass: {team_check}")
+    return "\n".join(filter(None, lines))
+
+
+def _cut_page(url: str, text: str, room: int) -> str:
+    return f"{clip(text, room) if room > 300 else ''}\n[{one_line(url, 200)}: only a part is shown]".strip()
 
 
 def _earlier_comments(state: State, author: Thread) -> str:
@@ -67,15 +90,3 @@ def _earlier_comments(state: State, author: Thread) -> str:
 def _other_tasks(state: State, task: Task) -> str:
     others = (other.task for other in state.tasks.values() if other.task is not task and other.status != "cancelled")
     return "\n".join(f"- {other.id}: {one_line(other.description, 160)}" for other in islice(others, 12))
-
-
-def _sharing(texts: Mapping[str, str], room: int, way_out: str) -> str:
-    """Every text is at least named. Long ones share the room that the short ones leave."""
-    shown: dict[str, str] = {}
-    for name in sorted(texts, key=lambda name: len(texts[name])):
-        text, share = texts[name], room // (len(texts) - len(shown))
-        if len(text) > share:
-            text = f"{clip(text, share) if share > 300 else ''}\n[{name}: too long to show whole; {way_out}]".strip()
-        shown[name] = text
-        room -= len(text)
-    return "\n".join(shown[name] for name in sorted(shown))

@@ -11,7 +11,7 @@ from crew.protocols.secrets import Secrets
 from crew.protocols.text import clip, fenced, file_names
 from crew.roles.files.access import exists, read_text
 from crew.roles.files.documents import kind_of
-from crew.roles.files.text import decode
+from crew.roles.files.text import TooLarge, decode
 from crew.runtime.briefing.instructions import project_instructions
 from crew.workspace.diffs import diff_file
 
@@ -55,7 +55,11 @@ class Files:
         shown, versions, room = [], {}, min(room, _MOST_SHOWN)
         for path in islice(dict.fromkeys(paths), _MOST_LISTED):
             with suppress(CommandError):
-                data, version = self._workspace.read(path, room)
+                try:
+                    data, version = self._workspace.read(path, room)
+                except TooLarge:
+                    shown.append(f"{path}: too long to show here; read the part that you need.")
+                    continue
                 if not kind_of(path, data):
                     shown.append(f"{path}:\n{fenced(text := decode(data).text)}")
                     versions[self._workspace.locate(path)] = version
@@ -74,7 +78,8 @@ class Files:
         try:
             if len(files := list(islice(self._workspace.walk("."), _MOST_LISTED + 1))) <= _MOST_LISTED:
                 return "\n".join(files) or "None yet."
-            top = (path for path in sorted(self._workspace.root.iterdir()) if self.exists(path.name))
+            entries = sorted(self._workspace.root.iterdir())
+            top = (path for path in entries if path.name != ".git" and self.exists(path.name))
             names = [path.name + "/" * path.is_dir() for path in islice(top, _MOST_LISTED)]
         except (CommandError, OSError):
             return ""

@@ -20,10 +20,14 @@ def workspace_facts(team: TeamSpec, git: GitSeen | None) -> str:
     return "\n".join(facts)
 
 
-def baseline_result(baseline: BaselineEnded | None, room: int) -> str:
-    """A pass is said in a line. A failure comes with its output, which is usually where to start."""
+def baseline_result(baseline: BaselineEnded | None, room: int, named: str = "") -> str:
+    """A pass is said in a line. A failure comes with its output, which is usually where to start.
+
+    `named` is a command that the sentence before has given, which is not repeated.
+    """
     if baseline is None:
         return ""
+    check = "it" if baseline.command == named else f"`{baseline.command}`"
     if baseline.passed:
-        return f"Before any work, `{baseline.command}` passed."
-    return f"Before any work, `{baseline.command}` failed:\n{excerpt(baseline.output, room)}"
+        return f"Before any work, {check} passed."
+    return f"Before any work, {check} failed:\n{excerpt(baseline.output, room)}"
