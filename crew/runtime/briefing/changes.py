@@ -23,7 +23,8 @@ def fitted_changes(paths: Sequence[str], diff: Callable[[str], str], room: int) 
     ordered = sorted(paths, key=lambda path: (crowd[PurePosixPath(path).parent], path))
     parts, left_out = [], []
     for generated in (False, True):
-        diffs, needed = {}, 0
+        diffs: dict[str, str] = {}
+        needed = 0
         for path in (path for path in ordered if bool(_GENERATED.search(path)) == generated):
             if needed + _FAIR_SHARE > room and (generated or diffs):
                 left_out.append(path)

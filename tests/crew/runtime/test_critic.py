@@ -2,6 +2,7 @@
 
 import pytest
 
+from crew.protocols.errors import CrewError
 from crew.protocols.records import Agent
 from crew.roles.toolbox import Toolbox
 from crew.runtime.briefing.changes import fitted_changes
@@ -47,3 +48,40 @@ def test_a_long_diff_is_cut_between_hunks_and_the_cut_is_named():
     hunks = [f"@@ -{n},1 +{n},1 @@\n" + f"+{n}\n" * size for n, size in ((1, 5), (40, 900), (2000, 5))]
     shown = fitted_changes(["a.py"], lambda path: "+++ b/a.py\n" + "".join(hunks), 2000)
     assert hunks[0] + hunks[2] in shown and "1 of 3, starting at line 40" in shown
+
+
+def test_a_users_function_of_the_same_name_wins(project, server):
+    source = "import crew\n@crew.command\ndef try_command(x: int):\n    'Mine.'\n    return x * 6\n"
+    (project.folder / "mine.py").write_text(source)
+    agents = {"coder": None, "critic": {"commands": ["try_command"]}}
+    project.team(agents, plan=[task("a")], tools=["mine.py"], approve=["shell"])
+    server.scripts |= {"coder": DONE, "critic": [call("try_command", x=7), APPROVE]}
+    assert project.run().status == "done" and server.seen("critic")[1].news == "42"
+
+
+def test_approval_of_shell_covers_it(project, server):
+    project.team("coder critic", plan=[task("a")], approve=["shell"])
+    server.scripts |= {"coder": DONE, "critic": [call("try_command", command="echo ran"), APPROVE]}
+    running = project.start()
+    project.answer("no")
+    assert running.result().status == "done" and "refused" in server.seen("critic")[1].news
+
+
+def test_with_no_sandbox_the_critic_still_reviews(project, server, monkeypatch):
+    def none(choice):
+        raise CrewError("There is no sandbox.")
+
+    for module in ("crew.launch.readiness", "crew.workspace.execution"):
+        monkeypatch.setattr(f"{module}.choose_sandbox", none)
+    project.team("coder critic", plan=[task("a")])
+    server.scripts |= {"coder": DONE, "critic": [call("try_command", command="true"), APPROVE]}
+    assert project.run().status == "done" and "no sandbox" in server.seen("critic")[1].news
+
+
+def test_a_brief_names_an_input_that_is_too_long_and_does_not_list_git(project, server):
+    (project.work / ".git").mkdir()
+    for n in range(90):
+        (project.work / f"{n}.txt").write_text("word " * (5000 if n == 0 else 1))
+    project.solo(DONE, job={"inputs": ["0.txt"]})
+    project.run()
+    assert "0.txt: too long to show" in server.requests[0].text and ".git/" not in server.requests[0].text
