@@ -2,19 +2,24 @@
 
 import math
 import time
+from functools import partial
 
 import anyio
+from anyio.to_thread import run_sync
 
 from crew.protocols.errors import Halt
 from crew.protocols.events import ThreadOpened
 from crew.protocols.records import Outcome
 from crew.protocols.threads import Thread
+from crew.roles.supervision.progress import changes
 from crew.runtime.context import LocalContext
 from crew.runtime.live_journal import LiveJournal
 from crew.runtime.run import Run
-from crew.teamfile.schema import LOCAL
+from crew.teamfile.schema import LOCAL, AgentSpec
+from crew.workspace.diffs import diff_file
 
 _POLL_SECONDS = 0.1
+_FEWEST_STEPS = 12  # fewer show no direction
 
 
 async def reflect_on_schedule(run: Run) -> None:
@@ -24,17 +29,23 @@ async def reflect_on_schedule(run: Run) -> None:
     spec = run.setup.team.agents[reflector.name]
     # An embedded model is slow and serves one call at a time, so timed reflections would crowd out the work.
     embedded = run.gateway.serving(reflector.model).endpoint.spec.name.startswith(LOCAL)
+    every_seconds = math.inf if embedded else spec.every_seconds
+    # Whoever shortens the timer wants a look that often.
+    fewest = 1 if spec.every_seconds < AgentSpec().every_seconds else _FEWEST_STEPS
 
     def due() -> bool:
-        every_seconds = math.inf if embedded else spec.every_seconds
-        return journal.reflections.due(spec.every_steps, every_seconds, time.time()) and _work_goes_on(journal)
+        return journal.reflections.due(spec.every_steps, every_seconds, fewest, time.time()) and _work_goes_on(journal)
 
     thread = next((t for t in state.threads.values() if t.kind == "reflection" and not t.outcome), None)
+    looked_at = journal.reflections.looked_at
     while not thread or await _reflect(run, thread):
         while not due():
             await anyio.sleep(_POLL_SECONDS)
+        changed = changes(state, looked_at, partial(diff_file, run.workspace.versions))
+        looked_at = state.clock  # the work goes on while the files are read
+        brief = f"{run.briefer.reflection()}\n\n{await run_sync(changed)}"
         id = journal.new_thread_id()
-        journal.note(ThreadOpened(reflector.name, "reflection", run.briefer.reflection(), thread=id))
+        journal.note(ThreadOpened(reflector.name, "reflection", brief, thread=id))
         thread = state.threads[id]
 
 

@@ -7,29 +7,15 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crew.protocols.events import CommandFinished, Event, Planned
+from crew.protocols.events import CommandFinished, Event, FileChanged, Planned
 from crew.protocols.records import HUMAN, Step
 from crew.protocols.text import one_line
 from crew.roles.supervision.loop_plans import Replans, without_task_ids
-from crew.roles.supervision.loop_steps import (
-    CONFIRMATION,
-    EDGE,
-    TALK,
-    Fingerprint,
-    ResultKind,
-    alike,
-    flat,
-    is_sentence,
-    next_item,
-    renumbered,
-    vocabulary,
-    words,
-)
+from crew.roles.supervision.loop_stalls import Limits, Stall, Stalls
+from crew.roles.supervision.loop_steps import EDGE, TALK, Fingerprint, ResultKind, flat, vocabulary, words
 
 WINDOW = 24  # steps that are remembered
-LATELY = 8  # steps within which a result counts as coming back
 GRACE = 4  # repeats after the advice that end the task
-TRIES_ADVISED, TRIES_FATAL = 4, 12
 PLANS_ADVISED, PLANS_FATAL = 3, 4
 
 _NEWS = ("message", "report")  # these happen to an agent, so they are never repeats of its own
@@ -54,12 +40,13 @@ class Finding:
 class LoopGuard:
     """Watches one conversation."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits | None = None) -> None:
+        self._limits = limits or Limits()
         self._reset()
 
     def _reset(self) -> None:
         self._recent: deque[Fingerprint] = deque(maxlen=WINDOW)
-        self._repeats, self._retries, self._replans = _Repeats(), _Retries(), Replans()
+        self._repeats, self._stalls, self._replans = _Repeats(), Stalls(self._limits), Replans()
 
     def see(self, step: Step, events: Sequence[Event] = ()) -> Finding | None:
         """`events` are those that the step caused or reports. Steps from another program's trace have none."""
@@ -79,10 +66,12 @@ class LoopGuard:
         elif step.tool not in _NEWS:
             findings.append(self._repeats.see(step, now, talk))
         if not talk and step.tool not in ("plan", "report"):
-            findings.append(self._retries.see(step, now, stale, list(self._recent)[-LATELY:]))
+            changed_files = any(isinstance(event, FileChanged) for event in events)
+            if stall := self._stalls.see(step, now, changed_files):
+                findings.append(_stalled(step, now, stall))
         elif not stale:
-            self._retries = _Retries()
-        self._recent.append(now)
+            self._stalls.clear()
+        self._recent.append(now._replace(gist=""))  # only `Stalls` reads it, and it is the largest part
         return max(filter(None, findings), key=lambda finding: finding.fatal, default=None)
 
     def _says_nothing_new(self, step: Step, now: Fingerprint) -> bool:
@@ -134,76 +123,14 @@ class _Repeats:
         return Finding(f"{evidence}: {_quote(step)}", f"{advice} {_GIVE_UP}", self._since_advice >= GRACE)
 
 
-class _Retries:
-    """Different calls that make no progress: the same error again, or the same request reworded."""
-
-    def __init__(self) -> None:
-        self._last: Fingerprint | None = None
-        self._tries = 1  # in a row
-        self._proven = 1  # those of them that got the very same answer
-        self._quiet = 0  # steps until advice may be given again
-
-    def see(self, step: Step, now: Fingerprint, stale: bool, lately: list[Fingerprint]) -> Finding | None:
-        last = self._last
-        if last and stale and last.kind == ResultKind.FAILURE and now.kind < ResultKind.NOTHING:
-            return None  # a second look at something known does not break a run of failures
-        self._last = now
-        self._quiet -= 1
-        same = {old.call for old in lately if _same_answer(old, now)}
-        if last is None or last.tool != now.tool:
-            self._tries = self._proven = 1
-        elif now.kind >= ResultKind.NOTHING and (same or _same_miss(last, now)):
-            self._tries += 1
-            only_the_echo_differs = len(step.result) < CONFIRMATION and last.gist == now.gist
-            self._proven += bool(same) or (only_the_echo_differs and _reworded(last, now))
-        elif _same_answer(last, now) or (is_sentence(step.args) and _same_ground(last, now)):
-            self._tries += 1
-            self._proven += last.answer == now.answer and is_sentence(step.args)
-        else:
-            self._tries = self._proven = 1
-        tries, fatal = max(self._tries, len(same) + 1), self._proven >= TRIES_FATAL
-        one_call = all(old.call == now.call for old in lately[1 - TRIES_ADVISED :])  # that is a plain repeat
-        if not fatal and (tries < TRIES_ADVISED or self._quiet > 0 or one_call):
-            return None
-        self._quiet = LATELY
-        if now.kind >= ResultKind.COMPLAINT:
-            evidence = f"{tries} tries have failed in much the same way"
-            advice = "Small changes to the call do not help. Check what the error names, and mend that or go round it."
-        else:
-            evidence = f"{tries} wordings of one request have brought nothing new"
-            advice = "Other words will not help. Use what you have, or turn to another source or command."
-        return Finding(f"{evidence}: {_quote(step)}", f"{advice} {_GIVE_UP}", fatal)
-
-
-def _same_answer(old: Fingerprint, now: Fingerprint) -> bool:
-    """Whether another call got this result, unless it is only a confirmation or the two are part of a batch."""
-    if old.tool != now.tool or old.call == now.call or old.answer != now.answer or now.kind == ResultKind.BRIEF:
-        return False
-    return now.kind == ResultKind.FAILURE or _reworded(old, now)
-
-
-def _same_miss(old: Fingerprint, now: Fingerprint) -> bool:
-    """Whether a similar call failed, or found nothing, in a similar way. A count that moves is progress."""
-    if now.kind < ResultKind.NOTHING or old.kind != now.kind:
-        return False
-    if old.call == now.call:
-        return old.answer == now.answer
-    if renumbered(old.gist, now.gist) or not alike(old.gist, now.gist):
-        return False
-    if now.kind == ResultKind.NOTHING:
-        return _reworded(old, now)
-    return alike(old.wording, now.wording) and (
-        now.kind == ResultKind.FAILURE or not renumbered(old.wording, now.wording)
-    )
-
-
-def _same_ground(old: Fingerprint, now: Fingerprint) -> bool:
-    """Whether a reworded request got much the same content."""
-    return old.kind == now.kind == ResultKind.CONTENT and _reworded(old, now) and alike(old.gist, now.gist)
-
-
-def _reworded(old: Fingerprint, now: Fingerprint) -> bool:
-    return old.call != now.call and alike(old.wording, now.wording) and not next_item(old.wording, now.wording)
+def _stalled(step: Step, now: Fingerprint, stall: Stall) -> Finding:
+    if now.kind >= ResultKind.COMPLAINT:
+        evidence = f"{stall.steps} recent tries have brought nothing new, and the last one failed"
+        advice = "Small changes to the call do not help. Check what the error names, and mend that or go round it."
+    else:
+        evidence = f"{stall.steps} recent steps have brought little that is new"
+        advice = "Small changes to the call do not help. Use what you have, or turn to another source or command."
+    return Finding(f"{evidence}: {_quote(step)}", f"{advice} {_GIVE_UP}", stall.firm)
 
 
 def _quote(step: Step) -> str:

@@ -1,6 +1,7 @@
 """How the loop guard reads a step: what is noise, what is a failure, and what is worded alike."""
 
 import re
+import string
 import zlib
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ _ERROR = re.compile(
 _NOTHING = re.compile(r"\bno(?:thing)?(?: \w+)? (?:result|match|hit|found)|^\W*(?:0|none|null|\[\])\W*$")
 _SILENCE = frozenset(("error", "no", "output"))
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+_NO_MARKS = str.maketrans(string.punctuation, " " * len(string.punctuation))  # faster than `_WORD`
 _WORD = re.compile(r"[^\W_]+")
 _PUNCTUATION = re.compile(r"(?:[^\w\s]|_)+")
 _FILLER = frozenset(
@@ -44,11 +46,10 @@ _FILLER = frozenset(
 class ResultKind(IntEnum):
     """What a result amounts to, from best to worst."""
 
-    BRIEF = 0  # perhaps just a confirmation, which proves nothing by staying the same
-    CONTENT = 1
-    NOTHING = 2
-    COMPLAINT = 3  # it reads like an error
-    FAILURE = 4  # it is marked as one
+    BRIEF = 0  # perhaps just a confirmation, which proves little by staying the same
+    ANSWER = 1  # content, or word that nothing was found
+    COMPLAINT = 2  # it reads like an error
+    FAILURE = 3  # it is marked as one
 
 
 class Fingerprint(NamedTuple):
@@ -58,7 +59,7 @@ class Fingerprint(NamedTuple):
     call: int  # a hash of the command and its arguments
     answer: int  # a hash of the result
     wording: str  # the first words of the arguments, and in talk of the answer too
-    gist: str  # the first words of the result, and the last of a failure, less those that echo the arguments
+    gist: str  # the words at both ends of the result, less those that echo the arguments
     kind: ResultKind
 
     @classmethod
@@ -72,8 +73,8 @@ class Fingerprint(NamedTuple):
         if middle and kind == ResultKind.FAILURE:
             head, middle, tail = head[: EDGE // 2], "", tail[-EDGE // 2 :]
         wording = phrase(f"{call[:EDGE]} {head if step.tool in TALK else ''}")
-        echo = vocabulary(wording)
-        gist = [word for word in words(" ".join(ends) if kind == ResultKind.FAILURE else ends[0]) if word not in echo]
+        echo = vocabulary(wording) | _FILLER
+        gist = [word for word in dict.fromkeys(f"{head} {tail}".translate(_NO_MARKS).split()) if word not in echo]
         hashes = digest(f"{step.tool} {call}"), digest(head + middle + tail)
         return cls(step.tool, *hashes, wording, " ".join(gist), kind)
 
@@ -81,15 +82,13 @@ class Fingerprint(NamedTuple):
 def _classify(step: Step, failed: bool, opening: str, ending: str) -> ResultKind:
     if failed or step.exit_code or _EXIT.match(opening) or _EXIT.search((opening + ending)[-25:]):
         silent = set(words(_EXIT.sub("", opening))) <= _SILENCE  # grep and test exit with 1 to say "no"
-        return ResultKind.NOTHING if silent else ResultKind.FAILURE
+        return ResultKind.ANSWER if silent else ResultKind.FAILURE
     for value in step.args.values() if isinstance(step.args, dict) else ():
         if isinstance(value, str) and 3 < len(value) < OPENING:  # writing "invalid.json" is no failure
             opening = opening.replace(value.lower(), "")
     if _ERROR.search(opening):
         return ResultKind.COMPLAINT
-    if _NOTHING.search(opening):
-        return ResultKind.NOTHING
-    return ResultKind.CONTENT if len(step.result) >= CONFIRMATION else ResultKind.BRIEF
+    return ResultKind.ANSWER if len(step.result) >= CONFIRMATION or _NOTHING.search(opening) else ResultKind.BRIEF
 
 
 def flat(value: Any) -> str:

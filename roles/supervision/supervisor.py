@@ -29,7 +29,7 @@ class Supervisor:
         if event.thread not in self._transcripts:
             return
         match event:
-            case ev.Planned() | ev.Checked(task=""):
+            case ev.Planned() | ev.FileChanged() | ev.Checked(task=""):
                 self._caused[event.thread].append(event)
             case ev.TaskEnded(status="done" | "failed"):
                 if parent := self._state.tasks[event.task].task.parent:  # its `plan` command waits for its subtasks

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crew.protocols.events import Planned, TaskEnded
+from crew.protocols.events import FileChanged, Planned, TaskEnded
 from crew.protocols.records import Step, Task
 from crew.roles.supervision.loop_guard import LoopGuard
 from tests.support.model_server import call
@@ -116,6 +116,15 @@ HEALTHY = {
     "identical files": lambda n: read(f"vendor/{name(n)}/LICENSE", FILLER),
     "files that are error logs": lambda n: read(f"logs/{n}.log", "ERROR: the disk is full"),
     "silent commands": lambda n: shell(f"sed -i s/{name(n)}/{name(n + 5)}/ app.py", ""),
+    "two silent commands for each item": lambda n: [
+        shell(f"svc stop {name(n)}", ""),
+        shell(f"svc start {name(n)}", ""),
+    ],
+    "notes that are confirmed": lambda n: Step("remember", {"text": f"Note the {wording(n)}"}, "Noted."),
+    "like commands that change files": lambda n: (
+        shell(f"./tidy tide tables {wording(n)}", FILLER),
+        [FileChanged("a.py", str(n), str(n + 1))],
+    ),
     "a search of each file": lambda n: shell(f"grep -q TODO src/{name(n)}.py", "", 1),
     "a search for each name": lambda n: Step("search_files", {"pattern": name(n), "path": "src"}, "No matches."),
     "a search for each long name": lambda n: shell(f"grep -rn {wording(n).replace(' ', '_')} src", "", 1),
@@ -177,6 +186,16 @@ def test_a_sentence_that_keeps_finding_much_the_same_is_advised_but_never_ended(
 
     findings = play(search)
     assert findings and not any(finding.fatal for _, finding in findings)
+
+
+def test_tries_that_bring_nothing_are_found_among_steps_that_are_new():
+    def turn(n):
+        return [shell(f"./book --seats {n}", "The price does not add up.", 1), read(name(n), FILLER + name(n))][
+            : 2 - n % 2
+        ]
+
+    findings = play(turn)
+    assert findings[0][0] <= 10 and not any(finding.fatal for _, finding in findings)
 
 
 def test_tasks_of_one_plan_that_fail_one_by_one_are_one_failure():
