@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from crew.protocols.errors import CrewError
+from crew.roles.catalog import IN_REVIEWS
 from crew.roles.user_commands import TOOLS_MODULE, functions_of, program_functions
 from crew.tools.function_command import FunctionCommand, describe
 from crew.tools.printing import prints_to_stderr
@@ -21,6 +22,7 @@ def function_commands(files: Iterable[str], names: Iterable[str]) -> list[Functi
     marked = program_functions()
     for file in files:
         marked |= functions_of(_load(Path(file)))
+    names = [name for name in names if name in marked or name not in IN_REVIEWS]
     if missing := sorted(set(names) - marked.keys()):
         raise CrewError(
             f"No function '{missing[0]}' is marked @crew.command in this program or the team's `tools` files. If the "
