@@ -29,11 +29,11 @@ async def reflect_on_schedule(run: Run) -> None:
     spec = run.setup.team.agents[reflector.name]
     # An embedded model is slow and serves one call at a time, so timed reflections would crowd out the work.
     embedded = run.gateway.serving(reflector.model).endpoint.spec.name.startswith(LOCAL)
-    every_seconds = math.inf if embedded else spec.every_seconds
-    # Whoever shortens the timer wants a look that often.
-    fewest = 1 if spec.every_seconds < AgentSpec().every_seconds else _FEWEST_STEPS
+    usual_seconds = AgentSpec().every_seconds
 
     def due() -> bool:
+        every_seconds = math.inf if embedded else spec.every_seconds
+        fewest = 1 if every_seconds < usual_seconds else _FEWEST_STEPS  # whoever shortens the timer wants it kept
         return journal.reflections.due(spec.every_steps, every_seconds, fewest, time.time()) and _work_goes_on(journal)
 
     thread = next((t for t in state.threads.values() if t.kind == "reflection" and not t.outcome), None)
