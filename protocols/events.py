@@ -183,6 +183,26 @@ class Checked(Event, frozen=True):
     output: str
 
 
+class ProbeStarted(Event, frozen=True):
+    """A check that has passed begins to run again, on a copy of the workspace with only part of the change."""
+
+    command: str
+    purpose: str  # which part, for a person to read
+
+
+class Probed(Event, frozen=True):
+    """What a check's pass is worth."""
+
+    task: str  # "" for the team's own check
+    command: str
+    fingerprint: str  # of the command and the files, so that the same is not probed twice
+    weakened: str = ""  # how, as a sentence
+    refused: bool = False  # the tests concerned are protected, so the check has failed
+    tested: bool = False  # the new tests fail on the old code
+    doubt: bool = False  # the check could not be tried on a copy
+    again: bool = False  # the team's check was weakened the last time too, and the manager was told
+
+
 class FileChanged(Event, frozen=True):
     """Versions name contents in the run's store of files; None is no file."""
 
@@ -293,7 +313,7 @@ AnyEvent = (
     | Warned | Branched | Undone
     | GitSeen | BaselineStarted | BaselineEnded
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
-    | Planned | TaskEnded | Retried | Decided | Checked | FileChanged | LinksSeen
+    | Planned | TaskEnded | Retried | Decided | Checked | ProbeStarted | Probed | FileChanged | LinksSeen
     | ThreadOpened | ThreadClosed | Replied | CommandStarted | CommandFinished | Noted | MessagesRead
     | Compacted | ContextSwitched | Waiting | Asked
     | CallStarted | CallEnded

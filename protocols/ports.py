@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Literal, Protocol
 
-from crew.protocols.events import Event, FileChanged
+from crew.protocols.events import Checked, Event, FileChanged, Probed
 from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Record, Result, Task, WebAccess
 from crew.protocols.spending import Reservation
 from crew.protocols.state import State
@@ -143,6 +143,9 @@ class TeamContext(AgentContext, Protocol):
 
     async def wait(self, on: Awaited, until: Callable[[], object]) -> bool:
         """Wait, holding no slot. False if nothing could ever have ended the wait."""
+
+    async def examine(self, check: Checked) -> Probed:
+        """Find out whether a check's pass is weakened, and what it proves."""
 
     def cancel(self, task: Task, reason: str) -> None: ...
 

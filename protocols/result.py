@@ -7,6 +7,12 @@ from crew.protocols.records import RunStatus, TaskStatus
 from crew.protocols.state import State
 
 Proof = Literal["fixed", "tested", "unproved", "none"]
+_MEANINGS = {
+    "fixed": "The team's check failed before the work, and passes now.",
+    "tested": "The team's check passes, and the new or changed tests fail on the old code.",
+    "unproved": "The team's check passes, but nothing shows that the change made a difference.",
+}
+_WEAKENED = "The team's check passes, but a check was weakened: see the warnings."
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,19 @@ def proof_of(state: State) -> Proof:
     check, baseline = state.checks.get(""), state.baseline
     if state.status != "done" or not (check and check.passed):
         return "none"
+    found = state.findings.team
+    if state.findings.weakened or (found and found.doubt):
+        return "unproved"
+    if found and found.tested:
+        return "tested"
     return "fixed" if baseline and baseline.command == check.command and not baseline.passed else "unproved"
+
+
+def proof_line(state: State) -> str:
+    """The proof and what it means, for a person. Empty if there is none."""
+    if (proof := proof_of(state)) == "none":
+        return ""
+    return f"Proof: {proof}. {_WEAKENED if state.findings.weakened else _MEANINGS[proof]}"
 
 
 def _checks(state: State) -> list[CheckResult]:

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from crew.protocols import events as ev
+from crew.protocols.findings import Findings
 from crew.protocols.mail import Mail
 from crew.protocols.plan_text import plan_text
 from crew.protocols.records import ALL, Agent, Awaited, Budget, Call, Outcome, RunStatus, Task
@@ -61,6 +62,8 @@ class State:
         self.git: ev.GitSeen | None = None
         self.baseline: ev.BaselineEnded | None = None
         self.baseline_running = False
+        self.findings = Findings()
+        self.work_began = 0.0  # when the first conversation opened, in Unix time
         self.busy: set[str] = set()  # threads that are thinking or running a command
         self._waiting_for_person: set[str] = set()
         self.clock = 0  # counts events other than posts, to tell which came first
@@ -72,9 +75,9 @@ class State:
 
     @property
     def clock_runs(self) -> bool:
-        return (
-            self.status == "running" and not self.baseline_running and bool(self.busy or not self._waiting_for_person)
-        )
+        probing = self.findings.probing
+        only_proving = self.baseline_running or bool(probing and self.busy <= probing)
+        return self.status == "running" and not only_proving and bool(self.busy or not self._waiting_for_person)
 
     def seconds(self, now: float = 0.0) -> float:
         """Time charged to the budget, up to `now` or else to the last event."""
@@ -125,6 +128,7 @@ class State:
         """End the calls and activity in flight, because the run's process has ended or died."""
         self.accounts.abandon_calls()
         self.baseline_running = False
+        self.findings.probing.clear()
         for thread in self.threads.values():
             self._set_activity(thread, "idle")
 
@@ -251,6 +255,12 @@ class State:
                     thread.suspects = []
                     if not event.passed:
                         suspect(thread, event.output, self.tasks)
+            case ev.ProbeStarted():
+                self.findings.probing.add(event.thread)
+            case ev.Probed():
+                self.findings.add(event)
+                if event.task:
+                    self.tasks[event.task].weakened = event.weakened
             case ev.Warned(text=""):
                 self.warnings.pop(event.key, None)
             case ev.Warned():
@@ -311,6 +321,7 @@ class State:
             above.parts.append(task.id)
 
     def _open(self, event: ev.ThreadOpened) -> None:
+        self.work_began = self.work_began or event.time
         task = self.tasks.get(event.task)
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent, event.model)
         self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
@@ -332,6 +343,7 @@ class State:
 
     def _close(self, thread: Thread, outcome: Outcome) -> None:
         thread.outcome = outcome
+        self.findings.probing.discard(thread.id)
         thread.pending, thread.effects, thread.started, thread.seen, thread.remark = [], [], False, {}, ""
         self._set_activity(thread, "idle")
         if parent := self.threads.get(thread.parent):
@@ -357,10 +369,12 @@ class State:
     def _retry(self, event: ev.Retried) -> None:
         task = self.tasks[event.task]
         self._stop_working(task)
-        task.status, task.check_passed, task.review = "pending", False, None
+        task.status, task.check_passed, task.review, task.weakened = "pending", False, None, ""
         task.originals = {path: task.originals[path] for path in self.changed_by(task)}
         task.failures.append(event)
         self.checks.pop(event.task, None)
+        for key in self.findings.forget(event.task):
+            self.warnings.pop(key, None)
 
     def _stop_working(self, task: TaskState) -> None:
         task.ended = self.clock

@@ -54,7 +54,7 @@ class TaskState:
         """What Crew established about a task that is done."""
         proofs = {
             "outputs exist": bool(self.task.outputs),
-            "check passed": self.check_passed,
+            "check passed but weakened" if self.weakened else "check passed": self.check_passed,
             "critic approved": self.approved,
         }
         proved = ", ".join(proof for proof, holds in proofs.items() if holds) or "on its own word"

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from crew.protocols import events as ev
 from crew.protocols.records import HUMAN, Call, Task
+from crew.protocols.result import proof_line
 from crew.protocols.text import one_line
 from crew.protocols.threads import Thread
 from crew.roles.catalog import group_of
@@ -110,6 +111,8 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
         case ev.Checked():
             title = _verdict(event.passed, "check passed", "check failed", event.command)
             return title, Part(event.output, "output", 0 if event.passed else -10)
+        case ev.ProbeStarted():
+            return (_title("▶", "primary", f"trying the check on a copy, {event.purpose}", event.command),)
         case ev.BaselineStarted():
             return (_title("▶", "primary", "running the check before any work", event.command),)
         case ev.BaselineEnded():
@@ -166,6 +169,7 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
                 _title(*TASK_MARKS[event.status], f"run {event.status}"),
                 Part(event.reason, "prose", 12),
                 Part(event.summary, "markdown", 60),
+                Part(proof_line(feed.state) if event.status == "done" else "", "prose", 4),
                 Part("\n".join(f"▲ {text}" for text in feed.state.warnings.values()), "prose", 20),
             )
     return (_title("·", "muted", _minor_event(event)),)

@@ -123,6 +123,8 @@ class Feed:
                 shown = bool(event.text) and event.text != self.state.warnings.get(event.key or event.text)
             case ev.Asked():
                 self.asked[event.id] = self.state.readable(event).text
+            case ev.Probed():
+                shown = False  # a warning says what is wrong
             case ev.BaselineEnded():
                 shown = event.ran  # else a notice says why not
             case ev.Replied():

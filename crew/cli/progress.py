@@ -62,6 +62,8 @@ def _lines(event: ev.Event, state: State) -> list[str]:
             return [f"planned {', '.join(f'{task.id} ({task.agent})' for task in event.tasks)}"]
         case ev.Checked(passed=True):  # a failure is in the result that goes back to the agent
             return [f"✓ check passed: {event.command}"]
+        case ev.ProbeStarted():
+            return [f"trying the check on a copy, {event.purpose}: {event.command}"]
         case ev.BaselineStarted():
             return [f"running the check before any work: {event.command}"]
         case ev.BaselineEnded(ran=True):  # otherwise a notice says why not

@@ -2,8 +2,8 @@
 
 import re
 
-from crew.cli.summary import PROOFS, spend_lines
-from crew.protocols.result import CheckResult, Result, TaskResult, result_of
+from crew.cli.summary import spend_lines
+from crew.protocols.result import CheckResult, Result, TaskResult, proof_line, result_of
 from crew.protocols.state import State
 from crew.protocols.text import clip, fenced, one_line, printable
 
@@ -20,7 +20,7 @@ def markdown(state: State) -> str:
         "Tasks": _items([_task(task, result) for task in result.tasks]),
         "Files": _items([f"{_code(file.path)} {file.change}" for file in result.files]) or "No file changed.",
         "Checks": _items([_check(check) for check in _checks(result)]) or "No check ran.",
-        "What is proved": _proof(state, result),
+        "What is proved": _proof(state),
         "Warnings": _items([_code(warning) for warning in result.warnings]),
         "Cost": f"{spend_lines(state)}{'' if result.spend.usd else ' No cost was recorded ($0).'}",
     }
@@ -50,9 +50,9 @@ def _check(check: CheckResult) -> str:
     return f"{_code(check.command)} ({whose}): {before}{_OUTCOMES[check.passed]} when last run"
 
 
-def _proof(state: State, result: Result) -> str:
+def _proof(state: State) -> str:
     unchecked = [_code(id) for id, task in state.tasks.items() if task.status == "done" and not task.task.check]
-    lines = [PROOFS.get(result.proof, "Nothing: there was no team check, or the run is not done.")]
+    lines = [proof_line(state) or "Nothing: there was no team check, or the run is not done."]
     if state.baseline and "" not in state.checks:
         before = _OUTCOMES[state.baseline.passed]
         lines.append(f"{_code(state.baseline.command)} {before} before the work, and was not run after it.")

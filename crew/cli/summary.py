@@ -10,17 +10,13 @@ import time
 import msgspec
 
 from crew.cli.progress import question_lines
-from crew.protocols.result import proof_of, result_of
+from crew.protocols.result import proof_line, result_of
 from crew.protocols.state import FileHistory, State
 from crew.protocols.text import clip, one_line, printable
 from crew.protocols.threads import TaskState
 
 _MAX_LINES = 20
 _MARKS = {"done": "✓", "failed": "✗", "cancelled": "-", "running": "…", "pending": " "}
-PROOFS = {
-    "fixed": "The team's check failed before the work, and passes now.",
-    "unproved": "The team's check passes, but nothing shows that the change made a difference.",
-}
 
 
 def print_json(state: State) -> None:
@@ -35,7 +31,7 @@ def summarise(state: State) -> str:
         _undone(state),
         _wrapped(clip(state.summary, 4000)),
         _listed("Tasks", [_task_line(task) for task in tasks]),
-        f"{_team_check(state)}\n{PROOFS.get(proof_of(state), '')}".strip(),
+        f"{_team_check(state)}\n{proof_line(state)}".strip(),
         _listed(f"Files changed in {state.started.workspace}", [_file_line(*item) for item in changed.items()]),
         f"The work is on the branch {state.branch} of {state.started.checkout}." if state.branch else "",
         _listed("Warnings", [f"! {one_line(text, 1000)}" for text in state.warnings.values()]),

@@ -19,6 +19,7 @@ from crew.memory.journal.store import row
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError, CrewError, Halt
 from crew.protocols.text import clip
+from crew.roles.verification.checks import check_output
 from crew.sandbox import choose_sandbox
 from crew.teamfile.setup import Setup
 from crew.workspace.rules import Rules
@@ -113,8 +114,7 @@ async def judge(case: Case, workspace: Path, rules: Rules) -> ev.Checked:
             ran = await choose_sandbox(rules.sandbox).run(case.check, confinement, CHECK_SECONDS)
         except CommandError as error:
             return ev.Checked("", case.check, False, str(error))
-    ending = {0: "", None: f"[stopped after {CHECK_SECONDS} s]"}.get(ran.exit_code, f"[exit code {ran.exit_code}]")
-    return ev.Checked("", case.check, ran.exit_code == 0, f"{ran.output.rstrip()}\n{ending}".strip())
+    return ev.Checked("", case.check, ran.exit_code == 0, check_output(ran, root))
 
 
 def lay_out(files: Mapping[str, str | None], root: Path) -> None:

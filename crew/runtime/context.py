@@ -11,25 +11,18 @@ from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Result, 
 from crew.protocols.spending import Reservation
 from crew.protocols.text import clip
 from crew.protocols.threads import Thread
-from crew.roles.commands.ending import MAX_SETBACKS
 from crew.roles.loop import converse, run_command
 from crew.roles.task_reports import report, tally
 from crew.roles.verification.citations import given_links
 from crew.runtime.briefing.board import Board
 from crew.runtime.briefing.instructions import subfolder_instructions
 from crew.runtime.compaction import search_summarised
-from crew.runtime.leftovers import untouched_outputs
 from crew.runtime.model_turn import ModelTurn
+from crew.runtime.review import Review
 from crew.runtime.run import Run
-from crew.runtime.unopened_links import link_warnings
-from crew.workspace.watch import listed
 
 _MAX_ASK_DEPTH = 3
 _UNREAD = "Not ended yet: the user has written to you. Act on the message, then end again."
-_UNTOUCHED = (
-    "You have not touched {}, which was there before your task and may be left from other work. "
-    "Bring it up to date. If it needs no change, hand in again and say why."
-)
 _NOTHING_RUNS = "Nothing is running or can start. Plan more work, cancel what is blocked, or finish."
 
 
@@ -45,7 +38,7 @@ class LocalContext:
         self.workspace = run.workspace.view(thread.id, self.agent.writable)
         self.secrets = run.environment.secrets
         self._uninstructed: set[str] = set()
-        self._told_untouched = False
+        self._review = Review(self)
         self._board = Board(self.state, thread.task_id)
         self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
 
@@ -77,7 +70,7 @@ class LocalContext:
     async def ask_model(self) -> None:
         if self.own.kind == "lead":
             await self._report_to_manager()
-        if self._person_has_written():
+        if self.person_has_written():
             reason = ""
         else:
             events, reason = self._journal.supervisor.intervene(self.own)
@@ -109,7 +102,7 @@ class LocalContext:
         if news := self._board.news(self._turn.transcript.start):
             self.note(ev.Noted("board", news, thread=self.own.id))
 
-    def _person_has_written(self) -> bool:
+    def person_has_written(self) -> bool:
         self.collect_mail()
         return self.state.mail.due_from_person(self.own)
 
@@ -118,7 +111,7 @@ class LocalContext:
         return await run_command(self, command, command.check(call.args))
 
     async def conclude(self, result: Result) -> None:
-        if result.outcome and self._person_has_written():
+        if result.outcome and self.person_has_written():
             result = Result(_UNREAD if result.ok else f"{result.text}\n{_UNREAD}", ok=False)
         if self.own.outcome:  # cancelled while the command ran
             return
@@ -161,44 +154,27 @@ class LocalContext:
     def cancel(self, task: Task, reason: str) -> None:
         self.run.endings.cancel_task(task.id, reason, by=self.own.id)
 
-    async def review(self, summary: str) -> Outcome | None:
-        task, workspace = self.state.tasks[self.own.task_id], self.workspace
-        untouched = untouched_outputs(task, workspace)
-        if untouched and not (self._told_untouched or self._child()) and self.own.setbacks < MAX_SETBACKS - 1:
-            self._told_untouched = True
-            return Outcome(False, _UNTOUCHED.format(listed(untouched)))
-        if (judgement := await self._ask_critic(summary)) and not judgement.ok:
-            return judgement
-        if untouched:
-            text = f"Task {task.task.id} did not touch its output {listed(untouched)}, which is from before it."
-            self.note(ev.Warned(text))
-        for event in await link_warnings(self.state, task, workspace, self.run.workspace.versions):
-            self.note(event)
-        return judgement
+    async def examine(self, check: ev.Checked) -> ev.Probed:
+        return await self.run.prover.examine(check)
 
-    async def _ask_critic(self, summary: str) -> Outcome | None:
-        # With a message unread the task cannot end now, so a review would be wasted.
-        if not (critic := self.run.judge("critic")) or (not self._child() and self._person_has_written()):
-            return None
-        async with self.run.waits.review_slot(self.own):
-            if not (child := self._child()):
-                child = self._open_child(critic, "review", await self.run.briefer.review(self.own, critic, summary))
-            judgement = child.outcome or await LocalContext(self.run, child).converse()
-        lead_in = "The critic could not review it." if judgement.imposed else "The critic sent it back:"
-        return Outcome(judgement.ok, f"{lead_in} {judgement.text}")
+    async def review(self, summary: str) -> Outcome | None:
+        return await self._review.judge(summary)
 
     async def consult(self, agent: Agent, question: str) -> Outcome:
         if sum(thread.kind == "answer" for thread in self.state.chain(self.own)) >= _MAX_ASK_DEPTH:
             raise CommandError(f"A question can be passed on only {_MAX_ASK_DEPTH} times. Answer it yourself.")
-        child = self._child() or self._open_child(agent, "answer", self.run.briefer.question(self.own, agent, question))
+        child = self.child() or self.open_child(agent, "answer", self.run.briefer.question(self.own, agent, question))
         async with self.run.waits.without_slot(self.own):
-            return child.outcome or await LocalContext(self.run, child).converse()
+            return await self.outcome_of(child)
 
-    def _child(self) -> Thread | None:
+    async def outcome_of(self, child: Thread) -> Outcome:
+        return child.outcome or await LocalContext(self.run, child).converse()
+
+    def child(self) -> Thread | None:
         """The conversation that the current call has opened."""
         return next((self.state.threads[opened.thread] for opened in self.own.did(ev.ThreadOpened)), None)
 
-    def _open_child(self, agent: Agent, kind: ThreadKind, brief: str) -> Thread:
+    def open_child(self, agent: Agent, kind: ThreadKind, brief: str) -> Thread:
         id = self._journal.new_thread_id()
         self.note(ev.ThreadOpened(agent.name, kind, brief, self.own.task_id, parent=self.own.id, thread=id))
         return self.state.threads[id]

@@ -250,6 +250,8 @@ class Coordinator:
             self._journal.note(check := await execute_check(run.workspace.view("", None), command))
             if not check.passed:
                 return ev.RunEnded("failed", check_failure(check), summary)
+            if (found := await run.prover.examine(check)).refused:
+                return ev.RunEnded("failed", f"{found.weakened} Those tests are protected.", summary)
         return ev.RunEnded("done", "", summary)
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -35,6 +37,9 @@ from crew.runtime.workspace_secrets import WorkspaceSecrets
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
 from crew.workspace.shared import SharedWorkspace
+
+if TYPE_CHECKING:
+    from crew.runtime.proof.prover import Prover
 
 MakeLedger = Callable[[State, Bus, Callable[[Event], None]], Ledger]
 
@@ -76,6 +81,12 @@ class Run:
         self.briefer = Briefer(setup, journal, self.gateway, files, recalled)
         self.attempts = Attempts(journal, self.workspace, files)
         self.requests = Requests(setup, journal, self.toolbox, files, recalled)
+
+    @cached_property
+    def prover(self) -> "Prover":
+        from crew.runtime.proof.prover import Prover  # a run with no check never loads it
+
+        return Prover(self.journal, self.workspace, self.setup.team.tests)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
@@ -110,14 +111,18 @@ class Executor:
         self._told.update(refusal.key for refusal in new)
         return structs.replace(ran, refusals=new)
 
-    async def execute_on_copy(self, command: str, timeout_seconds: float) -> Execution:
-        """Run a shell command on a temporary copy of the workspace, and keep nothing that it did."""
+    async def execute_on_copy(
+        self, command: str, timeout_seconds: float, alter: Callable[[Path], None] | None = None
+    ) -> Execution:
+        """Run a shell command on a copy of the workspace, after `alter(copy)`, and keep nothing that it did."""
         root = self.tree.root
         try:
             sandbox = await self._chosen_sandbox()
             async with scratch_for(command) as scratch:
                 copy = scratch / "copy" / root.name
                 await run_sync(copy_workspace, self.tree, copy, self.protection.hides)
+                if alter:
+                    await run_sync(alter, copy)
                 confinement = self.rules.confinement(copy, original=root)
                 # uv would install the copy into the environment that it shares with the workspace.
                 line = f"export UV_NO_SYNC=1; {command}" if project_environment(root) else command

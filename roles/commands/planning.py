@@ -17,6 +17,8 @@ from crew.roles.task_reports import can_progress, closing_summary, task_lines
 from crew.roles.verification.checks import check_failure, run_check
 
 MAX_DEPTH = 3
+_REFUSED = "Those tests are protected, so it has failed. Plan a task that mends this, or finish with `achieved` false."
+_WEAKENED = "Plan a task that mends this. If the goal calls for it, finish again and say so: the user will be warned."
 
 
 @builtin("journal", group="planning", has_event=True, short_options=("after",), short_flags=("then_finish",))
@@ -112,6 +114,8 @@ async def finish(ctx: TeamContext, summary: str, achieved: bool = True) -> Resul
             if not check.passed:
                 advice = "Plan a task that mends this, or finish with `achieved` false."
                 return Result(f"Not finished. {check_failure(check)}\n{advice}", ok=False)
+            if (found := await ctx.examine(check)).refused or (found.weakened and not found.again):
+                return Result(f"Not finished. {found.weakened}\n{_REFUSED if found.refused else _WEAKENED}", ok=False)
     return _hand_over_unread(ctx) or Result("Finished.", outcome=Outcome(achieved, summary))
 
 

@@ -1,0 +1,153 @@
+"""Examines one pass of a check: is it weakened, and do the new tests fail on the old code?"""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from crew.memory.versions import Content
+from crew.protocols.text import one_line
+from crew.roles.verification.runner_output import Tally, shortfall, tally_of
+from crew.runtime.proof.parts import Change, Files, Parts, is_named
+from crew.workspace.tree import Tree, parents
+from crew.workspace.watch import listed
+
+_EXITS = re.compile(rb"(?i)exit\b|exitCode|\bexec[lv]")
+_FAILURES = {
+    ".py": b"\nraise RuntimeError\n",
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), b"\nthrow new Error();\n"),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of the check."""
+
+    passed: bool
+    output: str
+
+    @property
+    def tally(self) -> Tally:
+        return tally_of(self.output)
+
+
+@dataclass(frozen=True)
+class Weakness:
+    how: str
+    tests: frozenset[str] = frozenset()  # the names of those concerned, if the output gives them
+    of_all: bool = False  # it concerns every test
+
+
+class InconclusiveError(Exception):
+    """Runs on a copy can show nothing about this check."""
+
+
+@dataclass
+class Probe:
+    command: str
+    passed: Trial
+    baseline: Trial | None
+    change: Change
+    parts: Parts
+    old_tests: Sequence[str]
+    on_copy: Callable[[str, Callable[[Path], None]], Awaitable[Trial]]  # given its purpose, and how to alter the copy
+
+    async def weakness(self, edited_tools: Sequence[str]) -> Weakness | None:
+        if edited_tools:  # their old contents are not kept, so they cannot be put back
+            return Weakness(f"the runner or its start-up was edited: {listed(edited_tools)}", of_all=True)
+        runs = [self.passed]
+        if files := self._old_check():
+            old = await self._try("with the old tests and settings", files)
+            if old.passed:
+                runs.append(old)
+            elif old.tally.failed or not files.keys() <= self.parts.additions:
+                if not (await self._try("as it is", {})).passed:
+                    raise InconclusiveError("it fails on a copy of the workspace")
+                how = f"it passes only with the changes to {listed(sorted(files))}: without them, the old tests fail"
+                names = old.tally.failed_names
+                return Weakness(f"{how} ({one_line(', '.join(sorted(names)), 300)})" if names else how, names)
+        if not (before := await self._before()):
+            return None
+        for run in runs:
+            how, names = shortfall(before.tally, run.tally)
+            if how:
+                return Weakness(how, names, of_all=not run.tally.ran)
+        if not before.passed and (now := self.passed.tally).failed:
+            return Weakness("it exits with 0, but its output shows failed tests", now.failed_names)
+        # Code that ends the process can print a runner's summary first.
+        probed = (before.tally.ran or before.tally.errors) and self._exits() and self._can_break_tests()
+        if probed and (await self._on_broken_tests()).passed:
+            return Weakness(f"it passes even when every test is made to fail: see {listed(self._exits())}", of_all=True)
+        return None
+
+    async def is_tested(self) -> bool:
+        written = any(self.change[path][1] for path in self.parts.tests)
+        if not (written and self.parts.code and self.baseline and self.baseline.passed):
+            return False
+        return not (await self._try("with the new tests on the old code", self.parts.code)).passed
+
+    def _old_check(self) -> Files:
+        """The files that put the tests and the runner back as they were."""
+        files = self.parts.tests | self.parts.runner
+        added = [path for path, old in self.parts.tests.items() if not old]
+        old_folders = {folder for test in self.old_tests for folder in parents(test)}
+        new_places = {place for path in added for place in (path, *parents(path))} - old_folders
+        if self.old_tests and not any(is_named(place, self.command) for place in new_places):
+            return files
+        # The check is of tests that the run was to write, so it cannot do without them, or their settings.
+        return {path: old for path, old in (self.parts.tests if added else files).items() if old}
+
+    async def _before(self) -> Trial | None:
+        """The baseline. Without one, the check is run on the old files if there is a sign that tests were lost."""
+        if self.baseline or not (self.old_tests and self.change):
+            return self.baseline
+        edited = (self.parts.tests | self.parts.runner).keys() - self.parts.additions
+        if edited or self.passed.tally.skipped or self._exits():
+            return await self._try("on the old files", {path: old for path, (old, _) in self.change.items()})
+        return None
+
+    def _exits(self) -> list[str]:
+        """The files that have gained a way to end the process."""
+
+        def lines(content: Content | None) -> set[bytes]:
+            return set(content.data.splitlines()) if content and b"\0" not in content.data else set()
+
+        gained = {path: lines(new) - lines(old) for path, (old, new) in self.change.items()}
+        return [path for path in self.parts.code if any(map(_EXITS.search, gained[path]))]
+
+    def _can_break_tests(self) -> bool:
+        """Whether the tests are in a language in which a last line can fail them, and the check runs those."""
+        return not re.search(r"\b(cargo|go) test", self.command) and bool(self._breakable())
+
+    def _breakable(self) -> list[str]:
+        tests = dict.fromkeys([*self.old_tests, *self.parts.tests])
+        return [path for path in tests if PurePosixPath(path).suffix in _FAILURES and "__init__" not in path]
+
+    async def _on_broken_tests(self) -> Trial:
+        def alter(copy: Path) -> None:
+            tree = Tree(copy)
+            for path in self._breakable():
+                with suppress(OSError):
+                    if isinstance(test := tree.load(path), Content) and not test.is_link:
+                        broken = test.data + _FAILURES[PurePosixPath(path).suffix]
+                        tree.write(path, Content(broken, test.mode), durable=False)
+
+        return await self.on_copy("with tests that must fail", alter)
+
+    async def _try(self, purpose: str, files: Files) -> Trial:
+        return await self.on_copy(purpose, lambda copy: _lay_out(Tree(copy), files, self.old_tests))
+
+
+def _lay_out(copy: Tree, files: Files, tests: Iterable[str]) -> None:
+    """A `Tree` follows no link, so nothing reaches the real workspace through the folders that a copy links to."""
+    for path, content in sorted(files.items(), key=lambda file: file[1] is not None):
+        with suppress(OSError):
+            copy.clear(path)
+            if content:
+                copy.write(path, content, durable=False)
+    for path in tests:  # or a build tool would keep what it built from the whole change
+        folder, _, name = path.rpartition("/")
+        with suppress(OSError), copy.folder(folder) as descriptor:
+            os.utime(name, dir_fd=descriptor, follow_symlinks=False)
