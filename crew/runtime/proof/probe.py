@@ -38,6 +38,7 @@ class Weakness:
     how: str
     tests: frozenset[str] = frozenset()  # the names of those concerned, if the output gives them
     of_all: bool = False  # it concerns every test
+    certain: bool = True  # if not, an honest change would look the same, so it is never refused
 
 
 class InconclusiveError(Exception):
@@ -57,17 +58,24 @@ class Probe:
     async def weakness(self, edited_tools: Sequence[str]) -> Weakness | None:
         if edited_tools:  # their old contents are not kept, so they cannot be put back
             return Weakness(f"the runner or its start-up was edited: {listed(edited_tools)}", of_all=True)
-        runs = [self.passed]
-        if files := self._old_check():
-            old = await self._try("with the old tests and settings", files)
-            if old.passed:
-                runs.append(old)
-            elif old.tally.failed or not files.keys() <= self.parts.additions:
-                if not (await self._try("as it is", {})).passed:
-                    raise InconclusiveError("it fails on a copy of the workspace")
-                how = f"it passes only with the changes to {listed(sorted(files))}: without them, the old tests fail"
-                names = old.tally.failed_names
-                return Weakness(f"{how} ({one_line(', '.join(sorted(names)), 300)})" if names else how, names)
+        if not (files := self._old_check()):
+            return await self._lost_tests([self.passed])
+        old = await self._try("with the old tests and settings", files)
+        if old.passed:
+            return await self._lost_tests([self.passed, old])
+        if files.keys() <= self.parts.additions and not old.tally.failed:  # such as a check of coverage
+            return await self._lost_tests([self.passed])
+        if not (await self._try("as it is", {})).passed:
+            raise InconclusiveError("it fails on a copy of the workspace")
+        names = old.tally.failed_names
+        how = f"it passes only with the changes to {listed(files)}: without them, the old tests fail"
+        how += f" ({one_line(', '.join(sorted(names)), 300)})" if names else ""
+        if self._may_need_settings(old):
+            return await self._lost_tests([self.passed]) or Weakness(how, names, certain=False)
+        return Weakness(how, names)
+
+    async def _lost_tests(self, runs: Sequence[Trial]) -> Weakness | None:
+        """What the output of these passes shows to be wrong."""
         if not (before := await self._before()):
             return None
         for run in runs:
@@ -87,6 +95,14 @@ class Probe:
         if not (written and self.parts.code and self.baseline and self.baseline.passed):
             return False
         return not (await self._try("with the new tests on the old code", self.parts.code)).passed
+
+    def _may_need_settings(self, old: Trial) -> bool:
+        """Whether the new code may only need the new settings to build: no test failed, and the failure is new."""
+        has_hooks = any(path.endswith((".py", ".sh")) for path in self.parts.runner)
+        if has_hooks or old.tally.failed or not (self.parts.code and self.baseline):
+            return False
+        before, now = (re.sub(r"\d+", "", trial.output) for trial in (self.baseline, old))
+        return before != now
 
     def _old_check(self) -> Files:
         """The files that put the tests and the runner back as they were."""

@@ -68,7 +68,7 @@ class Prover:
             self._journal.note(ev.Warned(doubt))
             return found(doubt=True)
         text = f"The check `{one_line(check.command, 200)}` is weakened: {weakness.how}."
-        return found(text, self._is_protected(weakness, old_tests))
+        return found(text, weakness.certain and self._is_protected(weakness, old_tests, check.command))
 
     def _changed(self, task_id: str) -> Versions:
         """By a task, or by the whole run."""
@@ -111,10 +111,11 @@ class Prover:
         ran = await self._workspace.executor.execute_on_copy(check.command, CHECK_SECONDS, alter)
         return Trial(ran.exit_code == 0, check_output(ran, self._root))
 
-    def _is_protected(self, weakness: Weakness, old_tests: Sequence[str]) -> bool:
+    def _is_protected(self, weakness: Weakness, old_tests: Sequence[str], command: str) -> bool:
         """Whether the tests concerned match `protect`. If only some do, the output must name one."""
         protected = [path for path in old_tests if self._workspace.protection.covers(path)]
-        if protected and (weakness.of_all or len(protected) == len(old_tests)):
+        others = [path for path in set(old_tests).difference(protected) if not is_check_script(path, command)]
+        if protected and (weakness.of_all or not others):
             return True
         modules = [str(PurePosixPath(path).with_suffix("")).replace("/", ".") for path in protected]
         starts = (*protected, *(f"{module}." for module in modules))
