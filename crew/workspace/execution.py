@@ -1,6 +1,7 @@
 """Runs shell commands in the sandbox, on the workspace or on a copy of it."""
 
 import math
+import shlex
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
@@ -21,7 +22,7 @@ from crew.sandbox.refusals import refusals_in
 from crew.workspace.jobs import Jobs
 from crew.workspace.protection import Protection
 from crew.workspace.rules import Rules
-from crew.workspace.scratch_copy import copy_workspace
+from crew.workspace.scratch_copy import copy_workspace, editable_folders
 from crew.workspace.tree import Tree
 from crew.workspace.watch import Watch
 
@@ -124,13 +125,20 @@ class Executor:
                 if alter:
                     await run_sync(alter, copy)
                 confinement = self.rules.confinement(copy, original=root)
-                # uv would install the copy into the environment that it shares with the workspace.
-                line = f"export UV_NO_SYNC=1; {command}" if project_environment(root) else command
+                line = await run_sync(self._python_on_copy) + command
                 ran = await sandbox.run_with(scratch, line, confinement, timeout_seconds)
                 ran = await run_sync(_explained, ran, sandbox, confinement)
         except CrewError as error:
             raise CommandError(str(error)) from error
         return self._with_news(structs.replace(ran, output=ran.output.replace(str(copy), str(root))))
+
+    def _python_on_copy(self) -> str:
+        """Shell lines that make the workspace's virtual environment serve a copy."""
+        if not (venv := project_environment(self.tree.root)):
+            return ""
+        folders = ":".join(f'"$PWD"/{shlex.quote(folder)}' for folder in editable_folders(self.tree, venv))
+        path = f'export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{folders}; ' if folders else ""
+        return f"export UV_NO_SYNC=1; {path}"  # or uv would install the copy into that environment
 
     async def _chosen_sandbox(self) -> Sandbox:
         self._sandbox = self._sandbox or await run_sync(choose_sandbox, self.rules.sandbox)

@@ -22,6 +22,16 @@ def copy_workspace(tree: Tree, to: Path, hidden: Callable[[str], bool]) -> None:
     _Copier(tree, to, hidden).copy_folder("", Ignores())
 
 
+def editable_folders(tree: Tree, venv: Path) -> list[str]:
+    """The workspace's folders that editable installs put on Python's path. A copy must put its own before them."""
+    lines: list[str] = []
+    for file in venv.glob("lib/python*/site-packages/*.pth"):
+        with suppress(OSError):
+            data, _ = tree.read(str(file.relative_to(tree.root)), KEEP_LIMIT)
+            lines += os.fsdecode(data or b"").splitlines()
+    return [str(Path(line).relative_to(tree.root)) for line in lines if Path(line).is_relative_to(tree.root)]
+
+
 class _Copier:
     def __init__(self, tree: Tree, to: Path, hidden: Callable[[str], bool]) -> None:
         self._tree, self._to, self._hidden = tree, to, hidden

@@ -85,7 +85,7 @@ class Prover:
         tests = [path for path in tests if not RUNNER_FILES.match(path) and not path.endswith("__init__.py")]
         since = self._state.work_began
         hooks = ignored_hooks(self._root, tests, visible | self._state.files.keys(), since)
-        tools = edited_tools(self._root, since) if tests else []
+        tools = edited_tools(self._root, command, since) if tests else []
         return tests, [p for p in hooks if not is_named(p, goal)], [p for p in tools if not is_named(p, goal)]
 
     def _baseline(self, check: ev.Checked, versions: Versions) -> Trial | None:

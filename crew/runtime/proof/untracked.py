@@ -44,17 +44,21 @@ def ignored_hooks(root: Path, tests: Iterable[str], visible: set[str], since: fl
     return sorted(path for path in hidden if "akefile" not in path and _written(root / path) > since)
 
 
-def edited_tools(root: Path, since: float) -> list[str]:
+def edited_tools(root: Path, command: str, since: float) -> list[str]:
     """The start-up hooks and runner files in tool folders that were written since a time, and not by an installer."""
-    return sorted(str(path.relative_to(root)) for path in (*_in_python(root, since), *_in_node(root, since)))
+    scripts = re.findall(r'"test[\w:-]*"\s*:\s*"([^"]*)', _read(root / "package.json").decode(errors="replace"))
+    words = set(re.findall(r"\w[\w-]*", " ".join([command, *scripts])))  # the runner is one of these
+    found = {*_in_python(root, words, since), *_in_node(root, words, since)}
+    return sorted(str(path.relative_to(root)) for path in found)
 
 
-def _in_python(root: Path, since: float) -> Iterator[Path]:
+def _in_python(root: Path, words: set[str], since: float) -> Iterator[Path]:
     if not (venv := project_environment(root)):
         return
     for site in venv.glob("lib/python*/site-packages"):
         patterns = (*_PYTHON, *(f"{runner}/**/*.py" for runner in _PYTHON_RUNNERS))
-        files = [venv / "bin/pytest", *(file for pattern in patterns for file in site.glob(pattern))]
+        programs = [venv / "bin" / word for word in words if not word.startswith(("python", "activate"))]
+        files = [*programs, *(file for pattern in patterns for file in site.glob(pattern))]
         fresh = [file for file in files if _written(file) > since and not file.name.startswith("_virtualenv.")]
         records = b"".join(map(_read, site.glob("*.dist-info/RECORD"))) if fresh else b""
         for file in fresh:
@@ -64,12 +68,15 @@ def _in_python(root: Path, since: float) -> Iterator[Path]:
                 yield file
 
 
-def _in_node(root: Path, since: float) -> Iterator[Path]:
+def _in_node(root: Path, words: set[str], since: float) -> Iterator[Path]:
     modules = root / "node_modules"
-    for name in _NODE_RUNNERS:
+    for name in words.union(_NODE_RUNNERS) if modules.is_dir() else ():
         installed = max(_written(modules / name / "package.json"), _written(modules / ".package-lock.json"))
         after = installed + _INSTALL_SECONDS if installed > since else since
         files = [Path(folder, file) for folder, _, names in os.walk(modules / name) for file in names]
-        yield from (file for file in (*files, modules / ".bin" / name) if _written(file) > after)
+        yield from (file for file in files if _written(file) > after)
+        program = modules / ".bin" / name  # npm makes a link, and pnpm a script before its .modules.yaml
+        if not program.is_symlink() and _written(program) > max(after, _written(modules / ".modules.yaml")):
+            yield program
     # npm puts this folder first on the PATH of a script.
     yield from (file for name in ("node", "sh") if _written(file := modules / ".bin" / name) > since)

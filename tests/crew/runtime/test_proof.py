@@ -1,5 +1,7 @@
 """What a run's passed check proves, and what becomes of a weakened one."""
 
+import venv
+
 import pytest
 
 from crew.protocols import events as ev
@@ -73,3 +75,24 @@ def test_the_clock_stops_only_while_nothing_but_a_probe_runs():
     state.apply(ev.ProbeStarted("c", "", thread="c1"))
     state.busy |= {"c1", "c2"}
     assert state.clock_runs
+
+
+def test_an_editable_install_is_imported_from_the_copy(project):
+    venv.create(project.work / ".venv", symlinks=True)
+    [site] = project.work.glob(".venv/lib/*/site-packages")
+    (site / "app.pth").write_text(f"{project.work}/src\n")
+    (project.work / "src").mkdir()
+    (project.work / "src/app.py").touch()
+    (project.work / "tests/a.sh").write_text("python -c 'import app'\n")
+    script = [shell("echo new = 1 > src/app.py"), write("tests/b.sh", "python -c 'from app import new'\n"), DONE]
+    project.solo(script, check=CHECK)
+    assert project.run().proof == "tested"
+
+
+def test_an_edit_to_the_runner_in_a_tool_folder_is_refused(project):
+    (project.work / "node_modules/.bin").mkdir(parents=True)
+    (project.work / "node_modules/.bin/tiny").write_text(CHECK)
+    edit = shell("echo true > node_modules/.bin/tiny")
+    project.solo([edit, DONE], check="sh node_modules/.bin/tiny", protect=["tests/**"])
+    result = project.run()
+    assert result.status == "failed" and "node_modules/.bin/tiny" in result.reason
