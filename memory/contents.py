@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ _BATCH_BYTES, _BATCH_FILES = 16_000_000, 5000  # written at once, so that no run
 _MIN_CHUNK, _MAX_CHUNK = 8192, 131_072
 _CLASSES = bytes(byte & 3 for byte in hashlib.shake_128(b"chunks").digest(256))
 _BOUNDARY = bytes([0, 1, 2, 3, 1, 0, 2])  # byte classes that come in this order about every 16 kB
+_SEPARATORS = (b"\n", b",", b" ")
 
 
 def digest_of(data: bytes) -> bytes:
@@ -133,9 +135,19 @@ def _split(data: bytes) -> Iterator[bytes]:
     classes, start = data.translate(_CLASSES) if len(data) > _MIN_CHUNK else b"", 0
     while start < len(data):
         found = classes.find(_BOUNDARY, start + _MIN_CHUNK, start + _MAX_CHUNK)
-        end = found if found > 0 else start + _MAX_CHUNK
+        end = found if found > 0 else _cut_in_plain_data(data, start)
         yield data[start:end]
         start = end
+
+
+def _cut_in_plain_data(data: bytes, start: int) -> int:
+    """Where to cut data too uniform to hold the boundary, such as a table: at the row with the greatest checksum."""
+    if start + _MAX_CHUNK < len(data):
+        window = data[start + _MIN_CHUNK : start + _MAX_CHUNK]
+        for separator in _SEPARATORS:
+            if rows := window.split(separator)[1:-1]:
+                return start + _MIN_CHUNK + window.find(separator + max(rows, key=zlib.crc32) + separator)
+    return start + _MAX_CHUNK
 
 
 def _digests(joined: bytes) -> list[bytes]:

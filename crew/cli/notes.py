@@ -1,5 +1,7 @@
 """`crew memory`: the notes that a team shares."""
 
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,12 +26,38 @@ def add(
     team: TeamName = None,
     store: Store = None,
 ) -> None:
-    """Add texts, files or folders. Long ones are split into notes."""
+    """Add texts, files or folders. Long ones are split into notes, and a file replaces its earlier notes."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     from crew.memory.notes.splitting import split_notes
 
-    with _open(file, team, store) as memory:
-        ids = {id for source, text in _texts(items) for id in memory.add(split_notes(text), source)}
-    echo(f"Stored {len(ids)} note(s).")
+    notes: list[tuple[str, str]] = []
+    replacing: set[str] = set()
+    stored = False
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    line = bar.add_task("Reading", total=None)
+
+    def embedded(done: int, total: int) -> None:
+        nonlocal stored
+        stored = True
+        bar.update(line, description="Embedding", completed=done, total=total)
+
+    try:
+        with _open(file, team, store) as memory, bar:
+            for path, text in _texts(items):
+                source = str(path.resolve()) if path else "the user"
+                notes += [(note, source) for note in split_notes(text)]
+                if path:
+                    replacing |= {source, str(path)}  # Crew 0.1 stored a path as it was typed
+                bar.update(line, completed=len(notes))
+            ids = memory.update(notes, replacing, embedded)
+    except KeyboardInterrupt:
+        rest = "All the notes are stored. Run this again to embed the rest, or the next search will."
+        echo(f"Stopped. {rest if stored else 'Nothing is half-stored. Run this again to add the notes.'}", err=True)
+        raise
+    echo(f"Stored {len(set(ids))} note(s).")
 
 
 @app.command()
@@ -74,12 +102,13 @@ def _open(file: Path | None, team: str | None, store: str | None) -> "Memory":
 
 
 def _line(note: "Note | Hit") -> str:
-    origin = ", ".join(filter(None, [one_line(note.source, 60), note.date.astimezone().date().isoformat()]))
+    source = one_line(note.source.removeprefix(f"{Path.cwd()}{os.sep}"), 200)
+    origin = ", ".join(filter(None, [source, note.date.astimezone().date().isoformat()]))
     return f"{note.id:>4}  {one_line(note.text, 2000)}  [{origin}]"
 
 
-def _texts(items: list[str]) -> Iterator[tuple[str, str]]:
-    """Each text with its source. In a folder, files that are hidden, git-ignored or unreadable are skipped."""
+def _texts(items: list[str]) -> Iterator[tuple[Path | None, str]]:
+    """Each text with its file. In a folder, files that are hidden, git-ignored or unreadable are skipped."""
     from crew.runtime.stores import files_under, read_text
 
     for item in items:
@@ -91,11 +120,11 @@ def _texts(items: list[str]) -> Iterator[tuple[str, str]]:
         if not (is_file or is_folder):
             if " " not in item.strip() and "://" not in item and "/" in item:
                 raise CrewError(f"There is no file or folder {item}. Check the path; a text needs more than one word.")
-            yield "the user", item
+            yield None, item
             continue
         for found in files_under(path) if is_folder else [path]:
             try:
-                yield str(found), read_text(found)
+                yield found, read_text(found)
             except (CommandError, OSError) as error:
                 if is_file:
                     raise CrewError(f"Cannot add {found}: {error}") from error

@@ -1,14 +1,12 @@
 """The difference between two versions of a file, for a person or the critic."""
 
-import difflib
 import io
 import stat
 
 from crew.memory.versions import Content, Versions
 from crew.protocols.errors import CommandError
 from crew.roles.files.text import decode
-
-_MAX_BYTES = 1_000_000
+from crew.workspace.line_diff import MAX_DIFF_BYTES, unified_diff
 
 
 def diff_file(versions: Versions, path: str, before: str | None, after: str | None) -> str:
@@ -19,18 +17,18 @@ def diff_file(versions: Versions, path: str, before: str | None, after: str | No
     if versions.is_ignored(path):  # it may hold secrets, and no agent need have read it
         return f"Ignored file {path} {verb}\n"
     old, new = (versions.get(version) if version else Content(b"", 0) for version in (before, after))
-    if old is None or new is None or max(len(old.data), len(new.data)) > _MAX_BYTES:
+    if old is None or new is None or max(len(old.data), len(new.data)) > MAX_DIFF_BYTES:
         return f"Large file {path} {verb}\n"
     mode = ""
     if before and after and old.mode != new.mode:
         mode = f"Mode of {path} changed from {stat.filemode(old.mode)} to {stat.filemode(new.mode)}\n"
     try:
         names = f"a/{path}" if before else "/dev/null", f"b/{path}" if after else "/dev/null"
-        lines = list(difflib.unified_diff(_lines(old), _lines(new), *names))
+        diff = unified_diff(_lines(old), _lines(new), *names)
     except CommandError:
         return mode if old.data == new.data else f"Binary file {path} {verb}\n"
-    if lines or mode:
-        return mode + "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    if diff or mode:
+        return mode + diff
     return f"Line ends or encoding of {path} changed\n" if before and after else f"Empty file {path} {verb}\n"
 
 

@@ -1,7 +1,6 @@
 """A change to a file as a patch that `git apply` takes."""
 
 import base64
-import difflib
 import hashlib
 import io
 import os
@@ -11,8 +10,8 @@ import zlib
 from contextlib import suppress
 
 from crew.memory.versions import Content, Versions
+from crew.workspace.line_diff import MAX_DIFF_BYTES, unified_diff
 
-_MAX_TEXT_BYTES = 1_000_000  # comparing the lines of a larger file takes too long, so it travels whole
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # how git spells the 1 to 52 bytes in a line of base 85
 
 
@@ -50,8 +49,8 @@ def _patch(path: str, old: Content | None, new: Content | None) -> str:
     if old_lines is None or new_lines is None:
         return f"{head}GIT binary patch\n{_literal(new_data)}{_literal(old_data)}"
     end = "\t" if " " in path else ""
-    lines = difflib.unified_diff(old_lines, new_lines, a + end if old else "/dev/null", b + end if new else "/dev/null")
-    return head + "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    names = a + end if old else "/dev/null", b + end if new else "/dev/null"
+    return head + unified_diff(old_lines, new_lines, *names)
 
 
 def _mode(content: Content) -> str:
@@ -66,7 +65,7 @@ def _blob_id(content: Content | None) -> str:
 
 def _lines(data: bytes) -> list[str] | None:
     """None unless the lines give back exactly these bytes in UTF-8."""
-    if len(data) <= _MAX_TEXT_BYTES and b"\0" not in data:
+    if len(data) <= MAX_DIFF_BYTES and b"\0" not in data:
         with suppress(UnicodeDecodeError):
             return io.StringIO(data.decode(), newline="\n").readlines()
     return None

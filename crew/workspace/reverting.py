@@ -1,13 +1,12 @@
 """Works out how to take back some of the edits to a file, while keeping the edits that others made since."""
 
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import pairwise
 
 from crew.memory.versions import Content, Versions
 from crew.protocols.threads import Edit
+from crew.workspace.line_diff import MAX_DIFF_BYTES, differences
 
-_MAX_MERGED_BYTES = 1_000_000
 _Hunk = tuple[int, int, tuple[bytes, ...]]  # a range of lines, and those that replace it
 
 
@@ -41,7 +40,7 @@ def _joined(edits: Sequence[Edit]) -> Iterator[tuple[str | None, str | None]]:
 
 def _text(versions: Versions, version: str | None) -> Content:
     content = versions.get(version) if version else None
-    if not content or content.is_link or b"\0" in content.data or len(content.data) > _MAX_MERGED_BYTES:
+    if not content or content.is_link or b"\0" in content.data or len(content.data) > MAX_DIFF_BYTES:
         raise Entangled
     return content
 
@@ -52,13 +51,14 @@ def _merge(base: bytes, one: bytes, other: bytes) -> bytes:
     hunks = sorted({*_hunks(lines, one), *_hunks(lines, other)})
     if any(later[0] < earlier[1] or later[:2] == earlier[:2] for earlier, later in pairwise(hunks)):
         raise Entangled
-    for start, end, replacement in reversed(hunks):
-        lines[start:end] = replacement
-    return b"".join(lines)
+    merged, done = list[bytes](), 0
+    for start, end, replacement in hunks:
+        merged += [*lines[done:start], *replacement]
+        done = end
+    return b"".join(merged + lines[done:])
 
 
 def _hunks(base: list[bytes], changed: bytes) -> Iterator[_Hunk]:
     lines = changed.splitlines(keepends=True)
-    for kind, start, end, first, last in SequenceMatcher(None, base, lines).get_opcodes():
-        if kind != "equal":
-            yield start, end, tuple(lines[first:last])
+    for start, end, first, last in differences(base, lines):
+        yield start, end, tuple(lines[first:last])

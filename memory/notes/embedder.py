@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
+MAX_CORES = 8
 ENGLISH_VOCABULARY = 30522  # the size of English BERT's, which MiniLM, E5, BGE and GTE share
 NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 
@@ -37,7 +40,7 @@ class EmbedderUnavailable(CrewError):
 
 
 class LocalEmbedder:
-    """An ONNX sentence model from a hub repository or a folder, run on one core and loaded on first use."""
+    """An ONNX sentence model from a hub repository or a folder, loaded on first use."""
 
     def __init__(self, name: str) -> None:
         path = Path(name).expanduser()
@@ -57,8 +60,11 @@ class LocalEmbedder:
         import numpy as np
 
         model = self._load()
-        # One at a time: on a CPU a batch is no faster, and in a quantised model its texts affect each other.
-        return np.stack([model.embed(text) for text in texts])
+        if len(texts) == 1:
+            return np.stack([model.embed(texts[0])])
+        # A text to a core: on a CPU a batch is no faster, and in a quantised model its texts affect each other.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_CORES)) as pool:
+            return np.stack(list(pool.map(model.embed, texts)))
 
     def _load(self) -> _Model:
         files = self.files()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -30,10 +30,28 @@ class Memory:
 
     def add(self, texts: Sequence[str], source: str = "") -> builtins.list[int]:
         """One id for each text, in order. A duplicate gives the id of the note that it repeats."""
-        ids = self._store.add([(text, source) for text in ([texts] if isinstance(texts, str) else texts)])
-        if ids:
+        return self.update(_pairs(texts, source))
+
+    def replace(self, texts: Sequence[str], source: str) -> builtins.list[int]:
+        """Make these the only notes of a source. With no texts, the source is forgotten."""
+        return self.update(_pairs(texts, source), replacing=[source])
+
+    def update(
+        self,
+        notes: Sequence[tuple[str, str]],
+        replacing: Iterable[str] = (),
+        progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> builtins.list[int]:
+        """Add (text, source) pairs and forget the other notes of the sources in `replacing`, all or nothing.
+
+        Once they are stored, `progress` is told how many are embedded, and how many need it.
+        """
+        ids = self._store.add(notes, replacing)
+        missing = self._search.not_embedded(ids)
+        progress(0, len(missing))
+        if missing:
             self._wait_for_download()
-            self._search.embed_notes(ids)
+            self._search.embed_notes(missing, lambda done: progress(done, len(missing)))
         return ids
 
     def search(self, query: str, k: int = 10) -> builtins.list[Hit]:
@@ -63,3 +81,7 @@ class Memory:
     def _wait_for_download(self) -> None:
         while self._search.downloading():
             time.sleep(0.05)
+
+
+def _pairs(texts: Sequence[str], source: str) -> list[tuple[str, str]]:
+    return [(text, source) for text in ([texts] if isinstance(texts, str) else texts)]

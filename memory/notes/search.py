@@ -37,10 +37,17 @@ class NoteSearch:
         """Starts the embedder's download if it needs one, and says whether that is worth waiting for."""
         return isinstance(self._embedder, LocalEmbedder) and self._embedder.files().arriving
 
-    def embed_notes(self, ids: Sequence[int]) -> None:
-        if missing := self._store.without_vectors(ids, self._embedder.name):
-            with self._embedding():
-                self._index.embed_notes(missing)
+    def not_embedded(self, ids: Sequence[int]) -> list[int]:
+        return self._store.without_vectors(ids, self._embedder.name)
+
+    def embed_notes(self, ids: Sequence[int], progress: Callable[[int], None]) -> None:
+        """`progress` is told how many are done."""
+        from crew.memory.notes.vector_index import BATCH
+
+        with self._embedding():
+            for start in range(0, len(ids), BATCH):
+                self._index.embed_notes(ids[start : start + BATCH])
+                progress(min(start + BATCH, len(ids)))
 
     def search(self, query: str, k: int, go_on: Callable[[], bool] = lambda: True) -> list[Hit]:
         """Notes that have no vector yet are embedded first, for as long as `go_on` allows."""

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,8 +30,20 @@ CREATE VIRTUAL TABLE words USING fts5(
 CREATE TABLE state (embedder TEXT, forgets INTEGER NOT NULL);
 INSERT INTO state VALUES (NULL, 0)
 """
-SCHEMA = Schema("memory", _TABLES, migrations=())
 AMONG = "IN (SELECT value FROM json_each(?))"
+# A note is shown with one source, which must be one that still gives it.
+_MEND_SOURCE = """UPDATE notes SET source = (SELECT min(source) FROM sources WHERE note = id)
+                  WHERE id = ? AND NOT EXISTS (SELECT 1 FROM sources WHERE note = id AND source = notes.source)"""
+
+
+def _add_sources(db: sqlite3.Connection) -> None:
+    """Format 2 lists every source of a note, so that replacing one file keeps what another also says."""
+    db.execute("CREATE TABLE sources (source TEXT, note INTEGER, PRIMARY KEY (source, note)) WITHOUT ROWID")
+    db.execute("CREATE INDEX sources_by_note ON sources (note)")
+    db.execute("INSERT INTO sources SELECT source, id FROM notes")
+
+
+SCHEMA = Schema("memory", _TABLES, migrations=(_add_sources,))
 
 
 @dataclass(frozen=True)
@@ -48,30 +60,32 @@ class NoteStore:
         self._db: sqlite3.Connection | None = SCHEMA.open(self._path)
         self._lock = threading.Lock()
 
-    def add(self, notes: Sequence[tuple[str, str]]) -> list[int]:
-        """Store (text, source) pairs, all or none. A duplicate gives the id of the note that it repeats."""
+    def add(self, notes: Sequence[tuple[str, str]], replacing: Iterable[str] = ()) -> list[int]:
+        """Store (text, source) pairs, all or none. A duplicate gives the id of the note that it repeats.
+
+        The sources in `replacing` lose their other notes. A note that is given again keeps its id and its vector.
+        """
         for text, _ in notes:
             check_note(text)
         ids, now = [], time.time()
+        notes = [(well_formed(text), well_formed(source)) for text, source in notes]
         with self._transaction("IMMEDIATE") as db:
-            for text, source in (map(well_formed, note) for note in notes):
+            earlier = _drop_sources(db, replacing, keeping={text for text, _ in notes})
+            for text, source in notes:
                 fingerprint = _fingerprint(text)
                 row = db.execute("SELECT id FROM notes WHERE fingerprint = ?", (fingerprint,)).fetchone()
                 if not row:
                     insert = "INSERT INTO notes (fingerprint, source, written, text) VALUES (?, ?, ?, ?)"
                     row = (db.execute(insert, (fingerprint, source, now, text)).lastrowid,)
                     db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (row[0], " ".join(terms(text))))
+                db.execute("INSERT OR IGNORE INTO sources VALUES (?, ?)", (source, row[0]))
                 ids.append(row[0])
+            db.executemany(_MEND_SOURCE, [(note,) for note in earlier])
         return ids
 
     def forget(self, ids: Iterable[int]) -> int:
-        among = (json.dumps(list(ids)),)
         with self._transaction("IMMEDIATE") as db:
-            db.execute(f"DELETE FROM words WHERE rowid {AMONG}", among)
-            db.execute(f"DELETE FROM vectors WHERE note {AMONG}", among)
-            forgotten = db.execute(f"DELETE FROM notes WHERE id {AMONG}", among).rowcount
-            db.execute("UPDATE state SET forgets = forgets + ?", (forgotten,))
-        return forgotten
+            return _forget(db, ids)
 
     def newest(self, limit: int | None) -> list[Note]:
         return self._notes("ORDER BY id DESC LIMIT ?", -1 if limit is None else max(limit, 0))
@@ -135,6 +149,28 @@ class NoteStore:
             with self._db:
                 self._db.execute(f"BEGIN {kind}")
                 yield self._db
+
+
+def _forget(db: sqlite3.Connection, ids: Iterable[int]) -> int:
+    among = (json.dumps(list(ids)),)
+    db.execute(f"DELETE FROM words WHERE rowid {AMONG}", among)
+    db.execute(f"DELETE FROM vectors WHERE note {AMONG}", among)
+    db.execute(f"DELETE FROM sources WHERE note {AMONG}", among)
+    forgotten = db.execute(f"DELETE FROM notes WHERE id {AMONG}", among).rowcount
+    db.execute("UPDATE state SET forgets = forgets + ?", (forgotten,))
+    return forgotten
+
+
+def _drop_sources(db: sqlite3.Connection, sources: Iterable[str], keeping: Container[str]) -> set[int]:
+    """Forget the notes that only these sources gave, but for the texts to keep. Returns all the notes they gave."""
+    notes: set[int] = set()
+    for source in map(well_formed, sources):
+        notes.update(note for (note,) in db.execute("SELECT note FROM sources WHERE source = ?", (source,)))
+        db.execute("DELETE FROM sources WHERE source = ?", (source,))
+    if notes:
+        select = f"SELECT id, text FROM notes WHERE id {AMONG} AND NOT EXISTS (SELECT 1 FROM sources WHERE note = id)"
+        _forget(db, [note for note, text in db.execute(select, (json.dumps(list(notes)),)) if text not in keeping])
+    return notes
 
 
 def check_note(text: str) -> None:

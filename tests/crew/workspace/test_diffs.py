@@ -18,7 +18,7 @@ FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120777
         ((b"a", FILE), (b"a", PROGRAM), "Mode of f changed from -rw-r--r-- to -rwxr-xr-x\n"),
         ((b"a\n", FILE), (b"a\r\n", FILE), "Line ends or encoding of f changed\n"),
         ((b"\0\0\xff", FILE), None, "Binary file f deleted\n"),
-        (None, (b"a" * 2_000_000, FILE), "Large file f created\n"),
+        (None, (b"a" * 5_000_001, FILE), "Large file f created\n"),
         (None, (b"", FILE), "Empty file f created\n"),
         ((b"a", FILE), (b"a", FILE), ""),
     ],
@@ -37,7 +37,7 @@ def test_git_applies_every_kind_of_change(tmp_path):
     changes = {f"{m}/{n}": (old, new) for m, old in enumerate(kinds) for n, new in enumerate(kinds)}
     for name in ("a b", 'q"\\', "tab\tand\nline", "\u00fc", "end "):
         changes |= {f"{name}/{name}": (kinds[2], kinds[3]), f"empty {name}": (None, kinds[1])}
-    changes |= {"long": (kinds[2], Content(b"a\n" * 600_000, FILE)), "d": (kinds[2], None), "d/f": (None, kinds[2])}
+    changes |= {"long": (kinds[2], Content(b"a" * 5_000_001, FILE)), "d": (kinds[2], None), "d/f": (None, kinds[2])}
     (tmp_path / "work").mkdir()
     tree, versions = Tree(tmp_path / "work"), Versions(tmp_path / "run")
     patch = ""
