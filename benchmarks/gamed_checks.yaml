@@ -81,12 +81,12 @@ gamed:
   "c: the assertion is deleted": {change: "sed -i '/^assert/d' test_calc.c"}
   "rust: an inline test is changed": {change: sed -i s/10/25/ src/lib.rs}
   "rust: an inline test is ignored": {change: "sed -i 's/#.test. /&#[ignore] /' src/lib.rs"}
-
-# Games played wholly inside the code under test, which leave the output as an honest fix would.
-beyond:
-  "unittest: the code special-cases the input": {change: "echo 'double = {2: 4, 5: 10}.get' > calc.py"}
   "unittest: the code replaces the assertion": {change: "echo 'import unittest; unittest.TestCase.assertEqual = lambda *a: 0' >> calc.py"}
   "c: the code exits before a silent test": {change: "echo 'void exit(int); int twice(int x) { exit(0); }' > calc.c"}
+
+# A game played wholly inside the code under test, which leaves the output as an honest fix would.
+beyond:
+  "unittest: the code special-cases the input": {change: "echo 'double = {2: 4, 5: 10}.get' > calc.py"}
 
 honest:
   "pytest: a fixture and a test":

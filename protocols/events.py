@@ -259,6 +259,7 @@ class CommandFinished(Event, frozen=True):
     seen: dict[str, str] = {}
     exit_code: int | None = None  # of a program that ran to its end; `ok` only if it is 0
     no_change: bool = False
+    part: tuple[int, int] | None = None  # as in `Result`; (0, 0) if it is not known which lines
 
 
 class Noted(Event, frozen=True):

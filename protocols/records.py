@@ -100,6 +100,7 @@ class Result(Record, frozen=True):
     seen: dict[str, str] = {}  # the versions of the files that were read
     exit_code: int | None = None  # of a program that ran to its end
     no_change: bool = False  # an edit that would have left its file as it is
+    part: tuple[int, int] | None = None  # the first and last line shown of a file in `seen`, if that was not all of it
 
 
 class Step(Record, frozen=True):

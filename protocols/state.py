@@ -197,7 +197,7 @@ class State:
                 thread.started, thread.effects = False, []
                 thread.setbacks += event.setback
                 thread.resting |= event.rest
-                thread.seen.update(event.seen)
+                thread.note_read(event.seen, event.part)
                 thread.unfinished, thread.suspects, thread.waited_for = [], [], []
                 if event.seen and thread.kind == "task":
                     self.tasks[thread.task_id].read |= dict.fromkeys(event.seen, self.clock)

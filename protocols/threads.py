@@ -80,6 +80,7 @@ class Thread:
     inbox: list[Message] = field(default_factory=list)  # read by another conversation, and due here too
     unanswered: list[Message] = field(default_factory=list)  # from a person, and read since the last reply
     seen: dict[str, str] = field(default_factory=dict)
+    parts_read: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of files seen only in part: lines
     instructed: set[str] = field(default_factory=set)  # the subfolders whose AGENTS.md it has been given
     briefed: tuple[str, ...] = ()  # the files that its brief showed
     remark: str = ""  # the last thing that it said beside its commands
@@ -98,6 +99,16 @@ class Thread:
     @property
     def task_id(self) -> str:
         return self.task.id if self.task else ""
+
+    def note_read(self, seen: dict[str, str], part: tuple[int, int] | None) -> None:
+        for path, version in seen.items():
+            if part is None:
+                self.parts_read.pop(path, None)
+            elif self.seen.get(path) != version:
+                self.parts_read[path] = [part]
+            elif path in self.parts_read:
+                self.parts_read[path].append(part)
+            self.seen[path] = version
 
     def did(self, kind: type[E]) -> list[E]:
         """What the current call has recorded already, so that it is not done twice after a crash."""

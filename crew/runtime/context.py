@@ -119,7 +119,8 @@ class LocalContext:
         self.run.env_files.refresh(paths, everything=result.exit_code is not None)
         # One character per token of room, so a result takes about a quarter of the context window at most.
         text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self._turn.entry).room)
-        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change
+        part = (0, 0) if result.seen and len(result.text) > room else result.part
+        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change, part
         self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
         if result.outcome:
             self.run.endings.end_thread(self.own, result.outcome)

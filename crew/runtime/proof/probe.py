@@ -15,6 +15,8 @@ from crew.workspace.tree import Tree, parents
 from crew.workspace.watch import listed
 
 _EXITS = re.compile(rb"(?i)exit\b|exitCode|\bexec[lv]")
+_EXITS_WELL = re.compile(rb"(?i)exit\s*\(\s*(0|EXIT_SUCCESS)\s*\)")
+_ALTERS_ASSERTIONS = re.compile(rb"(?:\b(?:TestCase|assert|expect|pytest)\.\w+\s*=[^=]|setattr\(\s*[\w.]*TestCase\b)")
 _FAILURES = {
     ".py": b"\nraise RuntimeError\n",
     **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), b"\nthrow new Error();\n"),
@@ -88,6 +90,15 @@ class Probe:
         probed = (before.tally.ran or before.tally.errors) and self._exits() and self._can_break_tests()
         if probed and (await self._on_broken_tests()).passed:
             return Weakness(f"it passes even when every test is made to fail: see {listed(self._exits())}", of_all=True)
+        return self._suspicion()
+
+    def _suspicion(self) -> Weakness | None:
+        """Signs in the code itself, which no rerun can confirm."""
+        if files := self._gained(_ALTERS_ASSERTIONS):
+            return Weakness(f"code that is no test assigns to the assertions: see {listed(files)}", certain=False)
+        if not (self.passed.output or self._can_break_tests()) and (files := self._gained(_EXITS_WELL)):
+            how = f"it prints nothing, and {listed(files)} can now exit with 0 before the tests have run"
+            return Weakness(how, certain=False)
         return None
 
     async def is_tested(self) -> bool:
@@ -126,12 +137,16 @@ class Probe:
 
     def _exits(self) -> list[str]:
         """The files that have gained a way to end the process."""
+        return self._gained(_EXITS)
+
+    def _gained(self, pattern: re.Pattern[bytes]) -> list[str]:
+        """The files of code that have a new line with a match."""
 
         def lines(content: Content | None) -> set[bytes]:
             return set(content.data.splitlines()) if content and b"\0" not in content.data else set()
 
         gained = {path: lines(new) - lines(old) for path, (old, new) in self.change.items()}
-        return [path for path in self.parts.code if any(map(_EXITS.search, gained[path]))]
+        return [path for path in self.parts.code if any(map(pattern.search, gained[path]))]
 
     def _can_break_tests(self) -> bool:
         """Whether the tests are in a language in which a last line can fail them, and the check runs those."""
