@@ -1,11 +1,23 @@
-"""Variables kept in a `.env` file."""
+"""Finds `.env` files, and reads their variables and secrets."""
 
 import io
+import json
+import os
 import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crew.protocols.errors import CrewError
+from crew.protocols.folders import TOOL_FOLDERS
 from crew.protocols.secrets import url_passwords
+
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
 
 _EXAMPLE = re.compile(r"[._-](example|sample|template|tmpl|tpl|dist)s?(?![a-z])", re.IGNORECASE)
 _SECRET_NAME = re.compile(
@@ -15,6 +27,25 @@ _SECRET_NAME = re.compile(
 )
 _ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|NAME|URL|URI|HEADER|BACKEND|ALGORITHM|REGION)$", re.IGNORECASE)
 MAX_BYTES = 256_000  # of a file that is searched for secrets
+MAX_DEPTH = 6
+MAX_FOLDERS = 2000
+MAX_FILES = 200
+_OTHER_SYNTAX = re.compile(  # of YAML, cmd and PowerShell
+    r"""(?im)^[ \t]*(?:setx? +"?|\$env:|export +)?(\w+)[ \t]*[:=][ \t]*["'“‘]?([^\s"'“”‘’]+)"""
+)
+
+
+@dataclass(frozen=True)
+class UnreadLine:
+    number: int
+    advice: str
+    words: frozenset[str]  # among which is the name that it was meant to set; never to be shown
+
+
+@dataclass(frozen=True)
+class EnvFile:
+    variables: dict[str, str]  # those that have a value
+    unread: list[UnreadLine]
 
 
 def is_env_file(path: str) -> bool:
@@ -27,24 +58,85 @@ def secrets_in(data: bytes) -> list[str]:
     """A `.env` file's passwords in URLs and its values under secret-looking names, even in lines commented out."""
     from dotenv.parser import parse_stream
 
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    found = url_passwords(text)
+    text = _decode(data)
+    pairs: list[tuple[str, str]] = []
     for form in {text, re.sub(r"(?m)^[ \t]*#+[ \t]*(?=(export )?\w+=)", "", text)}:
         for line in parse_stream(io.StringIO(form)):
-            if line.key and line.value and _SECRET_NAME.search(line.key) and not _ABOUT_A_SECRET.search(line.key):
-                found.append(line.value)
-    return found
+            pairs.append((line.key or "", line.value or ""))
+            if _advice(line):
+                pairs += _OTHER_SYNTAX.findall(line.original.string)
+    named = (value for key, value in pairs if value and _SECRET_NAME.search(key) and not _ABOUT_A_SECRET.search(key))
+    return [*url_passwords(text), *named]
+
+
+def secrets_in_file(path: Path) -> list[str]:
+    """Those of `secrets_in`, or none if the file cannot be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return secrets_in(stream.read(MAX_BYTES))
+    return []
 
 
 def read_variables(path: Path) -> dict[str, str]:
     """The variables that have a value, or none if there is no such file."""
+    return read_env_file(path).variables
+
+
+def read_env_file(path: Path) -> EnvFile:
+    """The variables, and the lines that set none though they seem meant to."""
     if not path.is_file():
-        return {}
-    from charset_normalizer import from_bytes
+        return EnvFile({}, [])
     from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
 
     try:
-        text = str(from_bytes(path.read_bytes()).best() or "")
+        text = _decode(path.read_bytes())
     except OSError as error:
         raise CrewError(f"Cannot read {path}: {error}. Fix it, or move it away.") from error
-    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+    good, unread = [], []
+    for line in parse_stream(io.StringIO(text)):
+        source = line.original.string
+        if advice := _advice(line):
+            blank_lines = source.removesuffix(source.lstrip()).count("\n")
+            unread.append(UnreadLine(line.original.line + blank_lines, advice, frozenset(re.findall(r"\w+", source))))
+        else:
+            good.append(source)
+    values = dotenv_values(stream=io.StringIO("".join(good)))
+    return EnvFile({name: value for name, value in values.items() if value}, unread)
+
+
+def _decode(data: bytes) -> str:
+    text = data.decode(json.detect_encoding(data), "replace")
+    # PowerShell's >> adds UTF-16 to a file in any encoding, and joining files leaves byte-order marks inside.
+    return re.sub(r"\r\n?", "\n", re.sub("[\0\ufeff]", "", text))
+
+
+def _advice(line: "Binding") -> str:
+    """How to mend a line that cannot be read. Empty for a good one."""
+    name = r"[A-Z_][A-Z\d_]*" if line.value is None else r"[\w.-]+"  # a bare NAME is Docker's way to pass one on
+    if line.error or (line.key and not re.fullmatch(name, line.key)):
+        return "Write it as NAME=value, and close any quotes."
+    if "\ufffd" in (value := line.value or ""):
+        return "Save the file as UTF-8."
+    return "Use straight quotes, not curly ones." if re.fullmatch("[“‘„].*[”’“]", value) else ""
+
+
+def find_env_files(root: Path) -> list[Path]:
+    """The `.env*` files in a folder and below, nearest to the top first."""
+    return list(islice(_env_files(root), MAX_FILES))
+
+
+def _env_files(root: Path) -> Iterator[Path]:
+    waiting = deque([(str(root), 0)])
+    for _ in range(MAX_FOLDERS):
+        if not waiting:
+            return
+        folder, depth = waiting.popleft()
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    if depth < MAX_DEPTH and entry.name not in TOOL_FOLDERS:
+                        waiting.append((entry.path, depth + 1))
+                elif entry.name.startswith(".env") and is_env_file(entry.name):
+                    yield Path(entry.path)

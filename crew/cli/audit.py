@@ -1,5 +1,6 @@
 """Runs the loop guard over recorded traces."""
 
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,13 +44,18 @@ def audit(path: Path) -> Iterator[dict[str, Any]]:
 
 def _read(path: Path) -> Iterator[_Trace]:
     try:
-        with path.open("rb") as lines:
+        with path.open("rb") as file:
+            lines = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), "surrogateescape")
             for number, line in enumerate(lines, 1):
                 try:
-                    if text := line.decode("utf-8-sig").strip():
-                        yield msgspec.convert(json.loads(text), _Trace)
+                    if text := line.removeprefix("\ufeff").strip():
+                        yield msgspec.convert(json.loads(text.encode()), _Trace)
+                except UnicodeError as error:
+                    raise CrewError(f"{path}, line {number} is not UTF-8. Save the file as UTF-8.") from error
                 except (ValueError, RecursionError) as error:
                     cause = f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
                     raise CrewError(f"{path}, line {number}: {cause}. {_FORM}") from error
+    except UnicodeError as error:
+        raise CrewError(f"{path} is not valid text. Save the file as UTF-8.") from error
     except OSError as error:
         raise CrewError(f"Cannot read {path}: {error.strerror}. Name a JSON Lines file of traces.") from error

@@ -1,29 +1,21 @@
 """Learns the secrets in a workspace's `.env*` files: at the start, on resume, and when a command changes one."""
 
-import os
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
-from itertools import islice
 from pathlib import Path
 
-from crew.memory.env_file import MAX_BYTES, is_env_file, secrets_in
+from crew.memory.env_file import MAX_BYTES, find_env_files, is_env_file, secrets_in, secrets_in_file
 from crew.memory.journal.store import Journal
 from crew.memory.versions import Versions
 from crew.protocols.events import FileChanged
 from crew.protocols.secrets import Secrets
-from crew.workspace.ignores import TOOL_FOLDERS
-
-MAX_DEPTH = 6
-MAX_FOLDERS = 2000
-MAX_FILES = 200
 
 
 class WorkspaceSecrets:
     def __init__(self, root: Path, secrets: Secrets) -> None:
         self._root, self._secrets = root, secrets
         self._stamps: dict[Path, tuple[int, int] | None] = dict.fromkeys([root / ".env", root / ".env.local"])
-        self._stamps |= dict.fromkeys(islice(_env_files(root), MAX_FILES))
+        self._stamps |= dict.fromkeys(find_env_files(root))
         self.refresh((), everything=True)
 
     def refresh(self, paths: Iterable[str], everything: bool = False) -> None:
@@ -34,8 +26,7 @@ class WorkspaceSecrets:
                 status = file.stat()
                 if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamps.get(file) and file.is_file():
                     self._stamps[file] = stamp
-                    with file.open("rb") as stream:
-                        self._secrets.add(secrets_in(stream.read(MAX_BYTES)))
+                    self._secrets.add(secrets_in_file(file))
 
     def recall(self, journal_path: Path, versions: Versions) -> None:
         """What a run knew before it stopped stays secret, though the file may have been moved or changed."""
@@ -45,19 +36,3 @@ class WorkspaceSecrets:
                     for version in filter(None, (event.before, event.after)):
                         if content := versions.get(version):
                             self._secrets.add(secrets_in(content.data[:MAX_BYTES]))
-
-
-def _env_files(root: Path) -> Iterator[Path]:
-    """Those nearest to the top first."""
-    waiting = deque([(str(root), 0)])
-    for _ in range(MAX_FOLDERS):
-        if not waiting:
-            return
-        folder, depth = waiting.popleft()
-        with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    if depth < MAX_DEPTH and entry.name not in TOOL_FOLDERS:
-                        waiting.append((entry.path, depth + 1))
-                elif entry.name.startswith(".env") and is_env_file(entry.name):
-                    yield Path(entry.path)

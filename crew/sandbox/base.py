@@ -12,8 +12,8 @@ import anyio
 
 from crew.protocols.errors import CommandError, CrewError
 from crew.protocols.ports import Execution, Refusal
+from crew.sandbox.output import Output
 from crew.sandbox.paths import SCRATCH_PREFIX, real
-from crew.sandbox.process import Output
 
 if TYPE_CHECKING:
     from crew.sandbox.network import PrivateNetwork

@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -15,9 +16,10 @@ from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.container_supervisor import SECONDS_TO_REMOVE
 from crew.sandbox.environment import container_variables, settings_script
-from crew.sandbox.paths import head
-from crew.sandbox.process import Output, script
-from crew.sandbox.repository import git_settings
+from crew.sandbox.git_settings import git_settings
+from crew.sandbox.output import Output
+from crew.sandbox.paths import head, real
+from crew.sandbox.process import script
 from crew.sandbox.view import View, view_of
 
 # Process 1 ignores signals, so it stays a shell that waits for the command. When it exits, all others are killed.
@@ -53,7 +55,10 @@ class Container(Sandbox):
         if self._user == "0:0" and view.root.stat().st_uid != os.getuid():
             options.append("--cap-add=DAC_OVERRIDE")  # root, in another user's workspace
         options.append("--network=host" if view.network else "--network=none")
-        variables = container_variables(view.network, git_settings(confinement.original or confinement.root))
+        git = git_settings(real(confinement.original or confinement.root))
+        git.write_files(rules := view.scratch / "git")
+        view = replace(view, readable=[*view.readable, rules]) if git.files else view
+        variables = container_variables(view.network, git.all_with_files_in(rules))
         options += [f"--env={name}={value}" for name, value in variables.items()]
         return [*options, *_mounts(view), f"--workdir={view.root}", "--entrypoint=/bin/sh"]
 

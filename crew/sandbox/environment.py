@@ -1,12 +1,12 @@
 """The variables and the private folder that a command starts with."""
 
-import json
 import os
 import shlex
 import site
 from collections.abc import Mapping
 from pathlib import Path
 
+from crew.sandbox.git_settings import GitSettings, as_variables
 from crew.sandbox.process import PYTHON
 from crew.sandbox.toolchains import rustup_home
 
@@ -17,7 +17,14 @@ CERTIFICATES = (
 _KEPT = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "JAVA_HOME", "GOROOT", "RUSTUP_TOOLCHAIN"),
     *("PYENV_ROOT", "PYENV_VERSION", "RBENV_VERSION", "ASDF_DATA_DIR"),
-    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+    *(
+        "GIT_AUTHOR_NAME",
+        "GIT_AUTHOR_EMAIL",
+        "GIT_COMMITTER_NAME",
+        "GIT_COMMITTER_EMAIL",
+        "EMAIL",
+        "GIT_LFS_SKIP_SMUDGE",
+    ),
 )
 _PROXIES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"),
@@ -27,6 +34,7 @@ _ADDRESSES = (*_PROXIES, "PIP_INDEX_URL", "UV_DEFAULT_INDEX")
 _FIXED = {
     "TERM": "dumb",
     "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # the workspace is a mount, and its repository may lie above
+    "GIT_TERMINAL_PROMPT": "0",
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",  # so that a timeout does not lose what was printed
 }
@@ -41,12 +49,10 @@ def project_environment(root: Path) -> Path | None:
     return next((root / name for name in (".venv", "venv") if os.access(root / name / "pyvenv.cfg", os.F_OK)), None)
 
 
-def prepare_scratch(scratch: Path, git: Mapping[str, str]) -> None:
+def prepare_scratch(scratch: Path, git: GitSettings) -> None:
     """Create the command's private `tmp`, and a `bin` with a fallback `python` for when PATH has none."""
     (scratch / "tmp").mkdir()
-    entries = ((*name.split("."), json.dumps(value, ensure_ascii=False)) for name, value in git.items())
-    config = "".join(f"[{section}]\n\t{key} = {value}\n" for section, key, value in entries)
-    (scratch / "tmp/.gitconfig").write_text(config, "utf-8")
+    git.install(scratch / "tmp")
     (scratch / "bin").mkdir()
     for name, program in (("python", "python3"), ("python3", shlex.quote(str(PYTHON)))):
         (scratch / "bin" / name).write_text(f'#!/bin/sh\nexec {program} "$@"\n', "utf-8")
@@ -75,9 +81,7 @@ def variables(root: Path, scratch: Path, network: bool) -> dict[str, str]:
 def container_variables(network: bool, git_settings: Mapping[str, str]) -> dict[str, str]:
     """The variables that override the image's own."""
     blank = dict.fromkeys(_PROXIES, "")  # or the engine would pass on the user's, with any login
-    git = {"GIT_CONFIG_COUNT": str(len(git_settings))}
-    for number, (name, value) in enumerate(git_settings.items()):
-        git |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+    git = as_variables(git_settings)
     return {**blank, **_addresses(network), **git, **_FIXED, "LANG": "C.UTF-8", "HOME": "/tmp", "TMPDIR": "/tmp"}
 
 

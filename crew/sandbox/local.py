@@ -9,9 +9,10 @@ import anyio
 from crew.protocols.ports import Execution
 from crew.sandbox.base import Confinement, Sandbox
 from crew.sandbox.environment import prepare_scratch, settings_script, variables
+from crew.sandbox.git_settings import GitSettings, as_variables, git_settings
+from crew.sandbox.output import Output
 from crew.sandbox.paths import real, system_program
-from crew.sandbox.process import Output, run_process
-from crew.sandbox.repository import git_settings
+from crew.sandbox.process import run_process
 
 
 class LocalSandbox(Sandbox):
@@ -26,15 +27,16 @@ class LocalSandbox(Sandbox):
         self, scratch: Path, command: str, confinement: Confinement, seconds: float, output: Output
     ) -> Execution:
         root = real(confinement.root)
-        line = await anyio.to_thread.run_sync(self._prepare, command, confinement, scratch)
-        environment = variables(root, scratch, bool(confinement.network))
+        git = await anyio.to_thread.run_sync(git_settings, real(confinement.original or root))
+        line = await anyio.to_thread.run_sync(self._prepare, command, confinement, scratch, git)
+        environment = variables(root, scratch, bool(confinement.network)) | as_variables(git.overrides)
         network = confinement.private_network
         environment |= network.variables if network else {}
         namespaces = network.namespaces if network else ()
         return await run_process(line, root, environment, scratch, seconds, output, confinement.memory_mb, namespaces)
 
-    def _prepare(self, command: str, confinement: Confinement, scratch: Path) -> list[str]:
-        prepare_scratch(scratch, git_settings(confinement.original or confinement.root))
+    def _prepare(self, command: str, confinement: Confinement, scratch: Path, git: GitSettings) -> list[str]:
+        prepare_scratch(scratch, git)
         line = [self._shell, "-c", "--", command]
         if settings := settings_script(confinement.env, confinement.memory_mb):
             (file := scratch / "bin/.settings").write_bytes(os.fsencode(settings))  # others can see a command line

@@ -11,8 +11,8 @@ from pathlib import Path
 import anyio
 
 from crew.protocols.ports import Execution, Refusal
+from crew.sandbox.output import Output as Output
 
-OUTPUT_BYTES = 16_000
 MOST_PROCESSES = 2048
 PYTHON = Path(sys.executable).resolve()  # past the links of a virtual environment, which may be in the workspace
 _CHUNK_BYTES = 1 << 20
@@ -22,25 +22,6 @@ _SECONDS_TO_DIE = 10
 def script(name: str) -> list[str]:
     """The command line for one of this package's scripts, which no file or variable of a project can influence."""
     return [str(PYTHON), "-I", "-S", str(Path(__file__).with_name(name))]
-
-
-class Output:
-    """The head and the tail of a stream."""
-
-    def __init__(self) -> None:
-        self._kept = bytearray()
-        self._cut = 0
-
-    def add(self, chunk: bytes) -> None:
-        self._kept += chunk
-        if (excess := len(self._kept) - OUTPUT_BYTES) > 0:
-            del self._kept[OUTPUT_BYTES // 2 : OUTPUT_BYTES // 2 + excess]
-            self._cut += excess
-
-    def text(self) -> str:
-        marker = f"\n[… {self._cut:,} bytes cut …]\n" if self._cut else ""
-        half = OUTPUT_BYTES // 2
-        return (self._kept[:half] + marker.encode() + self._kept[half:]).decode(errors="replace")
 
 
 async def run_process(

@@ -1,16 +1,16 @@
-"""What git needs from outside the workspace: the repository, and the user's name and address."""
+"""What git needs from outside the workspace: the repository of a worktree, a submodule or a subfolder."""
 
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from crew.sandbox.paths import Readable, agent_made, folders_between, head, real, system_program, within
+from crew.sandbox.git import Git, GitFailed
+from crew.sandbox.paths import Readable, agent_made, folders_between, head, real, within
 
 _SECONDS = 20
 
@@ -34,7 +34,7 @@ class Repository:
         try:
             status = (self.record / "index").stat()
             return _partial_index(self, root, (status.st_ino, status.st_mtime_ns))
-        except OSError:
+        except (OSError, GitFailed):
             return b""
 
 
@@ -62,31 +62,10 @@ def _points_back(record: Path, top: Path) -> bool:
 
 @lru_cache(maxsize=2)
 def _partial_index(repository: Repository, root: Path, stamp: tuple[int, int]) -> bytes:
-    top, inside = repository.top, os.fsencode(root.relative_to(repository.top)) + b"/"
-    others = [path for path in _git(top, "ls-files", "-z").split(b"\0") if path and not path.startswith(inside)]
+    git, inside = Git(repository.top, seconds=_SECONDS), f"{root.relative_to(repository.top)}/"
+    others = [path for path in git.paths("ls-files") if not path.startswith(inside)]
     with tempfile.TemporaryDirectory() as folder:
         index = Path(shutil.copy2(repository.record / "index", folder))
         marking = ("update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin")
-        _git(top, *marking, given=b"\0".join(others), GIT_INDEX_FILE=str(index))
+        git.using(GIT_INDEX_FILE=index)(*marking, given="\0".join(others))
         return index.read_bytes()
-
-
-@lru_cache(maxsize=16)
-def git_settings(root: Path) -> dict[str, str]:
-    """The settings that commands get in place of the user's own, which they cannot read."""
-    found = _git(root, "config", "-z", "--get-regexp", r"^user\.(name|email)$").decode(errors="replace")
-    pairs = (entry.partition("\n") for entry in found.split("\0") if entry)
-    return {"safe.directory": "*", **{name: value for name, _, value in pairs}}
-
-
-def _git(folder: Path, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
-    """Git's output, or nothing if it cannot run."""
-    if not (program := system_program("git")):
-        return b""
-    line = [program, "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *arguments]
-    env = {name: value for name, value in os.environ.items() if not re.match("GIT_(?!CONFIG)", name)} | variables
-    try:
-        ran = subprocess.run(line, cwd=folder, env=env, input=given, capture_output=True, timeout=_SECONDS, check=False)
-    except (OSError, subprocess.TimeoutExpired):
-        return b""
-    return ran.stdout

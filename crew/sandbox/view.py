@@ -8,6 +8,7 @@ from pathlib import Path
 from crew.protocols.errors import CrewError
 from crew.sandbox.base import Confinement
 from crew.sandbox.environment import CERTIFICATES, project_environment, search_path
+from crew.sandbox.git_settings import git_settings
 from crew.sandbox.paths import Readable, folders_between, links_to, outermost, real, within
 from crew.sandbox.repository import Repository, repository_of
 from crew.sandbox.toolchains import Toolchains, add_base_of_venv, credentials_in, find_toolchains
@@ -65,6 +66,8 @@ def view_of(confinement: Confinement, scratch: Path, with_tools: bool = True) ->
     extra = Readable(project)
     if repository := repository_of(project, [real(path) for path in confinement.hidden]):
         extra.add(*repository.needed_in(project))
+    if with_tools:
+        extra.add(*git_settings(project).programs)
     if with_tools and (venv := project_environment(project)):
         add_base_of_venv(extra, venv)
     if with_tools and confinement.network:

@@ -1,16 +1,22 @@
 """A run's environment variables, the secrets among them, and the files to hide from agents."""
 
+import logging
 import os
 from collections.abc import Mapping
+from functools import cache, cached_property
 from pathlib import Path
 
-from crew.memory.env_file import read_variables, secrets_in
+from crew.memory.env_file import read_env_file, read_variables, secrets_in_file
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets, url_passwords
 from crew.teamfile.rules import rules_of
 from crew.teamfile.setup import Setup
+from crew.teamfile.variables import VARIABLE
 from crew.workspace.rules import Rules
+
+_CHOOSE_THE_MODEL = ("CREW_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+_MOST_WARNINGS = 5
 
 
 class Environment:
@@ -20,14 +26,31 @@ class Environment:
         self._setup = setup
         self._also_hidden = (also_hidden.resolve(),) if also_hidden else ()
         self._folder = setup.folder
-        from_file = read_variables(self._folder / ".env")
-        self.variables: Mapping[str, str] = from_file | dict(os.environ)
-        self.secret_names = setup.secret_names(self.variables)
+        self._file = read_env_file(self._folder / ".env")
+        from_file = self._file.variables
+        self._variables = from_file | dict(os.environ)
+        self.secret_names = setup.secret_names(self._variables)
         self._own_keys = setup.secret_names({})
         self.secrets = Secrets(source.get(name, "") for source in (from_file, os.environ) for name in self.secret_names)
-        self.secrets.add(password for value in self.variables.values() for password in url_passwords(value))
-        if from_file:
-            self.secrets.add(secrets_in((self._folder / ".env").read_bytes()))
+        self.secrets.add(password for value in self._variables.values() for password in url_passwords(value))
+        self.secrets.add(secrets_in_file(self._folder / ".env"))
+
+    @cached_property
+    def variables(self) -> Mapping[str, str]:
+        """Raises `CrewError` if the team needs one from a line that cannot be read. Warns of other such lines."""
+        file = self._folder / ".env"
+        for line in self._file.unread:
+            if lost := sorted((line.words & self._needed).difference(self._variables)):
+                raise CrewError(f"{file}, line {line.number} cannot be read, so {lost[0]} is not set. {line.advice}")
+        for line in self._file.unread[:_MOST_WARNINGS]:
+            _warn_once(f"{file}, line {line.number} cannot be read, and is skipped. {line.advice}")
+        if not file.exists() and (misnamed := file.with_name(".env.txt")).exists():  # as Notepad saves it
+            _warn_once(f"{misnamed} is not read. Rename it to .env.")
+        return self._variables
+
+    @cached_property
+    def _needed(self) -> frozenset[str]:
+        return frozenset({*self._own_keys, *_CHOOSE_THE_MODEL, *VARIABLE.findall(self._setup.model_dump_json())})
 
     def rules(self, workspace: Path) -> Rules:
         """What agents may not change or read in this workspace."""
@@ -41,6 +64,11 @@ class Environment:
             values = read_variables(path)
         except CrewError:
             return False
-        keys = {self.variables.get(name) for name in self._own_keys} - {None, ""}
+        keys = {self._variables.get(name) for name in self._own_keys} - {None, ""}
         named = path.name == ".env" and any(values.get(name) for name in self._own_keys)
         return named or not keys.isdisjoint(values.values())
+
+
+@cache
+def _warn_once(text: str) -> None:
+    logging.getLogger(__name__).warning(text)

@@ -1,5 +1,6 @@
-"""Which files are ignored: those that `.gitignore` names, and the folders of tools."""
+"""Which files are ignored: those that `.gitignore` or the user's global ignore file names, and the folders of tools."""
 
+import json
 import os
 import posixpath
 import zlib
@@ -9,10 +10,11 @@ from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
+from crew.protocols.folders import CACHES as CACHES
+from crew.protocols.folders import TOOL_FOLDERS as TOOL_FOLDERS
+from crew.sandbox.git_settings import git_settings
 from crew.workspace.tree import TEMPORARY, Tree, is_text, parents
 
-CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
-TOOL_FOLDERS = CACHES | {".git", ".venv", ".tox", ".nox", "node_modules", "crew-work"}
 EVERYTHING = b"*"
 MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # a virtual environment or a cache, whatever its name
 
@@ -48,7 +50,7 @@ def can_be_rebuilt(folder: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _parse(rules: bytes) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(filter(_valid, rules.decode("utf-8-sig", "surrogateescape").splitlines()))
+    return GitIgnoreSpec.from_lines(filter(_valid, rules.decode("utf-8", "surrogateescape").splitlines()))
 
 
 def _valid(line: str) -> bool:
@@ -63,10 +65,18 @@ def read_rules(tree: Tree, folder: str, has: Callable[[str], object]) -> bytes:
     """A folder's own rules, given a way to tell which names it holds."""
     if folder and any(map(has, MARKERS)):
         return EVERYTHING
+    in_repository = not folder and os.path.lexists(tree.root / ".git")
+    files = [git_settings(tree.root).files.get("ignore")] if in_repository else []
     if has(".gitignore"):
         with suppress(OSError):
-            return tree.read(posixpath.join(folder, ".gitignore"), _MAX_BYTES)[0] or b""
-    return b""
+            files.append(tree.read(posixpath.join(folder, ".gitignore"), _MAX_BYTES)[0])
+    return b"\n".join(map(_as_utf8, filter(None, files)))
+
+
+def _as_utf8(rules: bytes) -> bytes:
+    """PowerShell saves UTF-16, and Notepad a byte-order mark."""
+    encoding = json.detect_encoding(rules)
+    return rules if encoding == "utf-8" else rules.decode(encoding, "replace").encode()
 
 
 def walk(tree: Tree, start: str, hidden: Callable[[str], bool]) -> Iterator[str]:

@@ -2,10 +2,10 @@
 
 import os
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-from crew.memory.env_file import MAX_BYTES, is_env_file, read_variables, secrets_in
+from crew.memory.env_file import find_env_files, read_variables, secrets_in_file
 from crew.memory.journal.runs import RunFolder
 from crew.protocols import events as ev
 from crew.protocols.addresses import find_address
@@ -65,8 +65,6 @@ def _checked_and_masked(text: str, state: State) -> str:
     beside_team_file = Path(state.started.setup.get("file") or "").parent / ".env"
     sources = os.environ, read_variables(beside_team_file)
     known = Secrets(source.get(name, "") for source in sources for name in state.started.secret_names)
-    for file in Path(state.started.workspace).glob(".env*"):
-        if is_env_file(file.name) and file.is_file():
-            with suppress(OSError), file.open("rb") as stream:
-                known.add(secrets_in(stream.read(MAX_BYTES)))
+    for file in (beside_team_file, *find_env_files(Path(state.started.workspace))):
+        known.add(secrets_in_file(file))
     return known.scrub(text.encode(errors="replace").decode())

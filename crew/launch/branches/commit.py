@@ -12,14 +12,16 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from crew.launch.branches import copies
-from crew.launch.branches.git import Git, GitFailed, clash, listing
+from crew.launch.branches.names import clash
 from crew.memory.journal.runs import RunFolder
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
+from crew.protocols.folders import TOOL_FOLDERS
 from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
 from crew.protocols.text import one_line
-from crew.workspace.ignores import TOOL_FOLDERS
+from crew.sandbox.git import Git, GitFailed
+from crew.workspace.watch import listed
 
 _ENV_FILE = re.compile(r"\.env(\..*)?(?<!example)(?<!sample)(?<!template)(?<!dist)")
 _NO_NAME = {
@@ -101,7 +103,7 @@ class _Work:
         if left_out:
             self.warnings["left out"] = (
                 "These are not on the branch, since they hold a secret, are ignored in your checkout or belong to "
-                f"another repository: {listing(left_out)}. They are in {self._top}."
+                f"another repository: {listed(left_out)}. They are in {self._top}."
             )
         return git("write-tree")
 

@@ -6,10 +6,11 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from crew.launch.branches.git import Git, listing
+from crew.protocols.folders import CACHES
 from crew.sandbox.environment import project_environment
+from crew.sandbox.git import Git
 from crew.sandbox.paths import outermost, real, within
-from crew.workspace.ignores import CACHES
+from crew.workspace.watch import listed
 
 _LARGE = 20_000_000  # bytes; such a file in an environment is linked to, and any other is left out
 _MAX_ENTRIES = 2000  # in an ignored folder
@@ -36,7 +37,7 @@ class IgnoredFiles:
     def warnings(self) -> list[str]:
         lacking = (
             f"The private copy lacks these ignored files, which are too large, cannot be read or hold Crew's keys: "
-            f"{listing(self._left_out)}. If the work needs them, make them with `sandbox.setup`."
+            f"{listed(self._left_out)}. If the work needs them, make them with `sandbox.setup`."
         )
         return [*self._warnings, *([lacking] if self._left_out else [])]
 

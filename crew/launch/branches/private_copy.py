@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crew.launch.branches import copies
-from crew.launch.branches.git import Git, GitFailed, clash, listing
 from crew.launch.branches.ignored_files import IgnoredFiles
+from crew.launch.branches.names import clash
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.errors import CrewError
+from crew.sandbox.git import Git, GitFailed, GitMissing
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
+from crew.workspace.watch import listed
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ def source_for(branch: str, workspace: Path | None) -> Source:
     git = Git(checkout := (workspace or Path()).expanduser().resolve())
     try:
         top = Path(git("rev-parse", "--show-toplevel"))
+    except GitMissing as error:
+        raise CrewError(f"--branch needs git, but {error}. Install it, or run without --branch.") from None
     except GitFailed as error:
         raise CrewError(f"--branch needs a git checkout, and {checkout} is none. Name one with -w. ({error})") from None
     if not (commit := git.maybe("rev-parse", "--verify", "HEAD^{commit}")):
@@ -96,6 +100,8 @@ def _clone(original: Git, to: Path, commit: str, branch: str | None, notices: li
     for key in ("user.name", "user.email"):
         if value := original.maybe("config", key):
             git("config", key, value)
+    for key in original.filters:  # or agents would commit pointers to LFS objects that only the copy has
+        git("config", key, "")
     if (excludes := original.folder / original("rev-parse", "--git-path", "info/exclude")).is_file():
         (to / ".git/info").mkdir(exist_ok=True)
         shutil.copyfile(excludes, to / ".git/info/exclude")
@@ -103,7 +109,7 @@ def _clone(original: Git, to: Path, commit: str, branch: str | None, notices: li
     if filtered := [path for name in names for path in git.maybe("ls-files", f":(attr:filter={name})").splitlines()]:
         notices.append(
             f"Git's filters, such as LFS, do not run for --branch. These files are in the copy as git stores them, "
-            f"and are committed as agents write them: {listing(filtered)}."
+            f"and are committed as agents write them: {listed(filtered)}."
         )
     copied = [original]
     for path, wanted in git.submodules().items():

@@ -11,9 +11,9 @@ from contextlib import suppress
 from msgspec import Struct
 
 from crew.memory.versions import KEEP_LIMIT, Content, Versions
+from crew.protocols.folders import TOOL_FOLDERS
 from crew.workspace.history import formats
 from crew.workspace.history.objects import CLOCK_TICK_NS, Stamp, make_way, stamp_of
-from crew.workspace.ignores import TOOL_FOLDERS
 from crew.workspace.tree import TEMPORARY, Tree, is_text
 
 STASH = "stash/"  # with a commit's id, the name of a stash entry

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crew.protocols.errors import CommandError
-from crew.sandbox.process import OUTPUT_BYTES, Output
+from crew.sandbox.output import OUTPUT_BYTES, Output
 
 pytestmark = pytest.mark.anyio
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux finds detached children")

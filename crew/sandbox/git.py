@@ -1,8 +1,11 @@
-"""Runs git outside the sandbox, with hooks, filters and fetching switched off."""
+"""Runs git outside the sandbox, with hooks, filters, monitors and fetching switched off.
+
+An agent can write to the repository, so it must not be able to make git start a program.
+"""
 
 import os
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +14,13 @@ from crew.protocols.errors import CrewError
 from crew.protocols.text import one_line
 from crew.sandbox.paths import system_program
 
-_SECONDS = 600
 _SETTINGS = {
     "core.fsmonitor": "",
     "core.hooksPath": os.devnull,
     "log.showSignature": "false",
     "submodule.recurse": "false",
     "core.commitGraph": "false",  # an agent can write one
-    # The copy has every file, and an index in one piece.
+    # A private copy has every file, and an index in one piece.
     **dict.fromkeys(("core.sparseCheckout", "core.splitIndex", "core.ignoreStat", "index.sparse"), "false"),
 }
 _FIXED = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
@@ -29,10 +31,29 @@ class GitFailed(CrewError):
     """Git could not start, or exited with an error."""
 
 
+class GitMissing(GitFailed):
+    """There is no git that is safe to run."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    scope: str  # system, global, local, worktree or command
+    file: Path | None
+    key: str
+    value: str
+
+    @property
+    def of_repository(self) -> bool:
+        return self.scope in ("local", "worktree")
+
+
 @dataclass(frozen=True)
 class Git:
+    """Git in a folder. Call it with a command's words to get the output. It blocks, and raises `GitFailed`."""
+
     folder: Path
     variables: Mapping[str, str] = field(default_factory=dict)
+    seconds: float = 600  # for each command
 
     def using(self, **variables: str | Path) -> "Git":
         return replace(self, variables={**self.variables, **{name: str(value) for name, value in variables.items()}})
@@ -54,16 +75,28 @@ class Git:
         return self._run(words, _SETTINGS | dict.fromkeys(self.filters, ""), given)
 
     @cached_property
+    def settings(self) -> list[Setting]:
+        """All that hold in the folder, the strongest last."""
+        listed = self._run(("config", "--list", "--show-scope", "--show-origin", "-z"), {}, b"")
+        fields, settings = os.fsdecode(listed).split("\0")[:-1], []
+        for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            key, has_value, value = entry.partition("\n")
+            file = self.folder / origin.removeprefix("file:") if origin.startswith("file:") else None
+            settings.append(Setting(scope, file, key, value if has_value else "true"))
+        return settings
+
+    @property
     def filters(self) -> list[str]:
         """The settings of filters. An agent's `.gitattributes` could choose one, or it could run an agent's script."""
-        keys = os.fsdecode(self._run(("config", "--list", "--name-only", "-z"), {}, b"")).split("\0")
-        return [key for key in keys if key.startswith("filter.")]
+        return list(dict.fromkeys(it.key for it in self.settings if it.key.startswith("filter.")))
 
     def _run(self, words: tuple[str | Path, ...], settings: Mapping[str, str], given: bytes) -> bytes:
         if not (program := system_program("git")):
-            raise CrewError("--branch needs git, which is not installed. Install it, or run without --branch.")
+            raise GitMissing("git is not installed")
+        if Path(program).is_relative_to(self.folder):
+            raise GitMissing(f"{program} lies where agents can change it")
         if odd := [key for key in settings if "=" in key]:  # -c cannot name it
-            raise CrewError(f"Crew cannot switch off the git setting {odd[0]}. Rename that filter.")
+            raise GitFailed(f"Crew cannot switch off the git setting {odd[0]}. Rename that filter.")
         options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
         kept = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_KEPT)}
         try:
@@ -73,7 +106,7 @@ class Git:
                 cwd=self.folder,
                 env={**kept, **_FIXED, **self.variables},
                 capture_output=True,
-                timeout=_SECONDS,
+                timeout=self.seconds,
                 check=False,
             )
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
@@ -105,14 +138,3 @@ class Git:
         """The commit of each, by name."""
         lines = self("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads").split("\n")
         return dict(line.split(" ") for line in lines if line)
-
-
-def clash(name: str, branches: Iterable[str]) -> str | None:
-    """The branch that leaves no room for this name: git cannot have both `a` and `a/b`."""
-    return next((it for it in branches if f"{it}/".startswith(f"{name}/") or name.startswith(f"{it}/")), None)
-
-
-def listing(paths: Iterable[str]) -> str:
-    """A few paths, for a message."""
-    names = sorted(one_line(os.fsencode(path).decode(errors="replace"), 100) for path in paths)
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
