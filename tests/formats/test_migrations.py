@@ -65,6 +65,8 @@ def contents(path):
 def test_migrations_run_once_in_order_and_keep_the_data(file):
     schema, path = extended(file, add_table, add_row)
     before, now = contents(path), STORES[file].SCHEMA.version
+    if STORES[file] is notes:  # format 2 lists each note's sources
+        before["sources"] = sorted((source, id) for id, _, source, *_ in before["notes"])
     for _ in range(2):
         schema.open(path).close()
         assert contents(path) == before | {"added": [(1,)], "version": now + 2}
