@@ -15,6 +15,7 @@ from crew.protocols.errors import CommandError
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Result, ThreadKind
 from crew.protocols.text import plain_name
+from crew.roles.schemas import plain_schema
 
 Action = Callable[..., Awaitable[str | Result]]
 
@@ -29,8 +30,6 @@ Recovery = Literal["read", "journal", "files", "never"]
 Need = Literal["", "teammates", "memory", "notes", "python"]
 # Roles are given commands by group. A command with none is only for the agents that a team file gives it to.
 Group = Literal["", "planning", "reading", "editing", "executing", "web", "teamwork"]
-
-_NOISE = {"title", "$schema", "$defs", "definitions", "discriminator", "additionalProperties", "propertyNames"}
 
 
 class Command(Protocol):
@@ -88,35 +87,6 @@ def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> 
     elif parameter.default is not parameter.empty:
         options["default"] = parameter.default
     return hint, Field(alias=parameter.name, **options)
-
-
-def plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without references, titles or nullable unions, which cost tokens and which some servers refuse."""
-    return {"type": "object", "properties": {}} | _plain(schema, schema.get("$defs") or schema.get("definitions") or {})
-
-
-def _plain(schema: Any, definitions: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(schema, dict):  # `true` allows anything
-        return {}
-    if reference := schema.get("$ref"):
-        name = reference.rpartition("/")[2]
-        others = definitions | {name: {"type": "object"}}  # a recursive type ends here
-        siblings = {key: value for key, value in schema.items() if key != "$ref"}
-        return _plain(definitions.get(name), others) | _plain(siblings, others)
-    plain = {key: value for key, value in schema.items() if key not in _NOISE}
-    if plain.get("default") in (None, "", []):
-        plain.pop("default", None)
-    for key in plain.keys() & {"properties", "patternProperties"}:
-        plain[key] = {name: _plain(value, definitions) for name, value in (plain[key] or {}).items()}
-    for key in plain.keys() & {"oneOf", "allOf", "prefixItems"}:
-        plain[key] = [_plain(option, definitions) for option in plain[key]]
-    for key in ("additionalProperties", "propertyNames"):
-        if inner := _plain(schema.get(key), definitions):
-            plain[key] = inner
-    if "items" in plain or plain.get("type") == "array":  # OpenAI refuses an array without it
-        plain["items"] = _plain(plain.get("items"), definitions)
-    options = [_plain(option, definitions) for option in plain.pop("anyOf", []) if option != {"type": "null"}]
-    return (options[0] if len(options) == 1 else {"anyOf": options} if options else {}) | plain
 
 
 @dataclass(frozen=True)

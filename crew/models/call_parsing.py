@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from crew.models.loose_json import MAX_DEPTH, read_at, well_formed
+from crew.models.thinking import split_thinking
 from crew.protocols.conversation import Completion, Request, Tool
 from crew.protocols.events import Replied
 from crew.protocols.records import Call
@@ -23,7 +24,6 @@ _BARE = re.compile(
 )
 _XML_CALL = re.compile(r"\s*<function=([^>]+)>(.*?)</function>", re.DOTALL)
 _XML_ARGUMENT = re.compile(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
-_THINK_END = re.compile(r"^</think>", re.MULTILINE)
 
 
 def understand(raw: Completion, request: Request) -> Completion:
@@ -37,16 +37,6 @@ def understand(raw: Completion, request: Request) -> Completion:
         calls = tuple(_with_unique_id(call, taken) for call in calls)
     reasoning = well_formed(raw.reasoning) + thought
     return replace(raw, text=text, reasoning=reasoning, calls=calls, extra=well_formed(raw.extra))
-
-
-def split_thinking(text: str) -> tuple[str, str]:
-    """The answer, and the <think> block before it. A chat template may have opened that block itself."""
-    if text.lstrip().startswith("<think>"):
-        thought, _, answer = text.lstrip().removeprefix("<think>").partition("</think>")
-        return answer.strip(), thought.strip()
-    if "</think>" in text and "<think>" not in text and (end := _THINK_END.search(text)):
-        return text[end.end() :].strip(), text[: end.start()].strip()
-    return (text if text.strip() else ""), ""
 
 
 def make_call(name: Any, arguments: Any, id: str = "", extra: dict[str, Any] | None = None) -> Call:
@@ -125,7 +115,8 @@ def _xml_call(name: str, body: str, tools: tuple[Tool, ...]) -> Call:
     schemas: dict[str, Any] = next((tool.parameters.get("properties", {}) for tool in tools if tool.name == name), {})
     arguments = dict(pairs)
     for key, text in arguments.items():
-        if schemas.get(key, {}).get("type") in ("integer", "number", "boolean", "array", "object"):
+        schema = schemas.get(key, {})
+        if not {option.get("type") for option in schema.get("anyOf", [schema])} & {"string", None}:
             with contextlib.suppress(ValueError):
                 arguments[key] = msgspec.json.decode(text)
     return make_call(name, arguments)

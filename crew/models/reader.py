@@ -7,6 +7,7 @@ from crew.models.diagnosis import ServerError
 from crew.models.loose_json import well_formed
 from crew.models.prices import CachingCost
 from crew.models.provider import Listener
+from crew.models.thinking import ThinkingStream
 from crew.protocols.conversation import Completion
 from crew.protocols.records import Cost
 
@@ -18,7 +19,8 @@ class ReplyReader(ABC):
         self.usage: Cost | None = None
         self.finished = False  # the model said why it stopped
         self._listener = listener
-        self._begun = self._thinking = False
+        self._begun = False
+        self._stream = ThinkingStream()
 
     @abstractmethod
     def feed(self, event: Any) -> None:
@@ -29,16 +31,18 @@ class ReplyReader(ABC):
         """The answer as the server gave it. Raises a `ServerError`."""
 
     def emit(self, piece: str, reasoning: bool = False) -> None:
-        """Pass a streamed piece to the listener. A leading <think> block counts as reasoning."""
-        if not self._begun and piece.lstrip().startswith("<think>"):
-            self._thinking, piece = True, piece.lstrip().removeprefix("<think>")
+        """Pass a streamed piece to the listener. Marked thinking before the answer counts as reasoning."""
         self._begun = True
-        if self._thinking and "</think>" in piece:
-            thought, _, piece = piece.partition("</think>")
-            self.emit(thought)
-            self._thinking = False
-        if piece:
-            self._listener("reasoning" if reasoning or self._thinking else "text", well_formed(piece))
+        for thinking, text in [(True, piece)] if reasoning else self._stream.feed(piece):
+            self._show(thinking, text)
+
+    def emit_rest(self) -> None:
+        """Pass on what was held back as the possible start of a mark."""
+        self._show(*self._stream.rest())
+
+    def _show(self, thinking: bool, text: str) -> None:
+        if text:
+            self._listener("reasoning" if thinking else "text", well_formed(text))
 
     def error_in_reply(self, error: Any) -> ServerError:
         """An error inside an HTTP 200. The call counts as free only if the model had not begun."""
@@ -46,6 +50,12 @@ class ReplyReader(ABC):
 
     def refusal(self, words: str = "") -> ServerError:
         return ServerError({"code": "content_filter", "message": words or "content_filter"}, usage=self.usage)
+
+
+def is_thinking(part: dict[str, Any]) -> bool:
+    """Whether a part of a message's content holds thinking."""
+    kind = str(part.get("type"))
+    return part.get("thought") is True or any(word in kind for word in ("think", "thought", "reasoning"))
 
 
 def read_usage(usage: Any) -> Cost | None:

@@ -2,8 +2,6 @@
 
 import base64
 import errno
-import re
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ from crew.models.diagnosis import ServerError, label, redact, retry_after
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import decode
 from crew.models.provider import Fatal, Fault, Transient
+from crew.models.proxies import proxy_for
 from crew.protocols.records import Cost
 
 MAX_ANSWER_BYTES = 128 * 2**20
@@ -28,7 +27,8 @@ class Transport:
         base = URL(endpoint.spec.base_url)
         self._endpoint, self._socket = endpoint, socket
         self._url = (base.with_user(None) / path).with_query(base.query)
-        self._proxy = _proxy_for(self._url)
+        # Looked up once: aiohttp's `trust_env` would do it in a thread for each request, and read .netrc.
+        self._proxy = proxy_for(str(self._url))
         self._headers = {"Content-Type": "application/json", "User-Agent": "crew-teams"} | headers
         if not endpoint.key and (base.user or base.password):
             login = f"{base.user or ''}:{base.password or ''}"
@@ -125,14 +125,3 @@ async def _error_body(response: aiohttp.ClientResponse) -> Any:
         return decode(data)
     except (aiohttp.ClientError, OSError, ValueError):  # the status is still worth reporting
         return data.decode(errors="replace")
-
-
-def _proxy_for(url: URL) -> str | None:
-    """Looked up once: aiohttp's `trust_env` would do it in a thread for each request, and read .netrc."""
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or re.fullmatch(r"localhost|127[\d.]+|::1", url.host or ""):
-        return None
-    if urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"

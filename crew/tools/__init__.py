@@ -4,7 +4,7 @@ import importlib
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -43,9 +43,13 @@ def preflight(setup: Setup, environment: Environment) -> list[str]:
 
 @asynccontextmanager
 async def open_tools(
-    setup: Setup, environment: Environment, workspace: Path, run_folder: Path
+    setup: Setup,
+    environment: Environment,
+    workspace: Path,
+    run_folder: Path,
+    notify: Callable[[str], None] = lambda _: None,
 ) -> AsyncIterator[list[Command]]:
-    """The team's own commands. Its MCP servers run for as long as the block does."""
+    """The team's own commands. Its MCP servers run for as long as the block does, and `notify` hears of odd tools."""
     granted = setup.granted()
     commands = _functions(setup)
     if granted.intersection(MEDIA):
@@ -62,7 +66,7 @@ async def open_tools(
             from crew.tools.mcp_servers import serve
 
             named = granted.union(setup.team.approve)
-            commands += await stack.enter_async_context(serve(specs, named, setup.folder, environment.secrets))
+            commands += await stack.enter_async_context(serve(specs, named, setup.folder, environment.secrets, notify))
         yield commands
 
 

@@ -15,11 +15,13 @@ import httpx2
 from anyio.streams.memory import MemoryObjectReceiveStream
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import Tool
 
+from crew.models.proxies import proxy_for
 from crew.protocols.secrets import Secrets
 from crew.teamfile.schema import McpSpec
 from crew.tools.function_command import describe
+from crew.tools.mcp_listing import Listing
+from crew.tools.mcp_results import as_text
 
 START_SECONDS = 30  # at least, however short the time for a call
 _CLOSE_SECONDS = 3
@@ -34,7 +36,7 @@ class Connection:
     def __init__(self, spec: McpSpec, folder: Path, secrets: Secrets) -> None:
         self._spec, self._folder, self._secrets = spec, folder, secrets
         self.client: Client | None = None
-        self.tools: list[Tool] = []
+        self.listing = Listing()
         self.failure = ""
         self.settled = anyio.Event()  # it has started, or failed to
         self.ended = anyio.Event()
@@ -73,8 +75,10 @@ class Connection:
     async def _serve(self, transport: Any) -> str:
         seconds = max(self._spec.timeout_seconds, START_SECONDS)
         with anyio.move_on_after(seconds) as starting:
-            async with Client(transport, cache=None, validate_tool_results=False) as client:
-                self.tools = await _all_tools(client)
+            async with Client(
+                transport, cache=None, validate_tool_results=False, middleware=[self.listing.repair, as_text]
+            ) as client:
+                await self.listing.read(client)
                 self.client, starting.deadline = client, math.inf
                 self.settled.set()
                 await self._closing.wait()
@@ -99,20 +103,12 @@ class Connection:
 
         headers = {name: value.strip() for name, value in self._spec.headers.items()}
         timeout = httpx2.Timeout(START_SECONDS, read=None)
+        # Given a transport, the client does not apply its own rules to the proxy variables.
+        route = httpx2.AsyncHTTPTransport(proxy=proxy_for(self._spec.url))
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [note_status]}) as http,
+            httpx2.AsyncClient(
+                headers=headers, timeout=timeout, transport=route, event_hooks={"response": [note_status]}
+            ) as http,
             streamable_http_client(self._spec.url, http_client=http, max_sse_event_size=64_000_000) as streams,
         ):
             yield streams
-
-
-async def _all_tools(client: Client) -> list[Tool]:
-    tools: dict[str, Tool] = {}
-    cursor: str | None = None
-    seen: set[str | None] = set()
-    while cursor not in seen:
-        seen.add(cursor)
-        page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        cursor = page.next_cursor or None
-    return list(tools.values())

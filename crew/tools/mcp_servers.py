@@ -1,9 +1,8 @@
 """The tools of MCP servers as commands."""
 
-import json
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,14 @@ from crew.protocols.errors import CommandError, CrewError
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Result
 from crew.protocols.secrets import Secrets
-from crew.protocols.text import suggest
-from crew.roles.command import Command, Recovery, plain_schema
+from crew.protocols.text import clip, suggest
+from crew.roles.command import Command, Recovery
+from crew.roles.schemas import allows_null
 from crew.teamfile.commands import tool_name
 from crew.teamfile.schema import McpSpec
 from crew.tools.function_command import describe
 from crew.tools.mcp_connection import Connection
+from crew.tools.mcp_results import read_result
 
 _PROBE_SECONDS = 3
 _LOST = (types.CONNECTION_CLOSED, types.INVALID_REQUEST)  # the second: an HTTP server has forgotten the session
@@ -47,12 +48,10 @@ class Server:
             raise CrewError(f"The MCP server '{self.name}' could not start. {self.connection.failure}")
         commands: dict[str, McpCommand] = {}
         # Of two tools that would get one name, the one whose name needed no change keeps it.
-        for tool in sorted(
-            self.connection.tools, key=lambda t: tool_name(self.name, t.name) != f"{self.name}__{t.name}"
-        ):
-            name = tool_name(self.name, tool.name, tagged=tool_name(self.name, tool.name) in commands)
-            shown = Tool(name, tool.description or tool.title or "", plain_schema(tool.input_schema))
-            commands[name] = McpCommand(name, shown, self, tool.name)
+        tools = self.connection.listing.tools
+        for own in sorted(tools, key=lambda own: tool_name(self.name, own) != f"{self.name}__{own}"):
+            name = tool_name(self.name, own, tagged=tool_name(self.name, own) in commands)
+            commands[name] = McpCommand(name, replace(tools[own], name=name), self, own)
         return list(commands.values())
 
     async def _live(self) -> Connection:
@@ -70,7 +69,7 @@ class Server:
             raise CommandError(f"The MCP server '{self.name}' could not start again. {connection.failure}")
         try:
             with anyio.move_on_after(self._seconds):
-                return _result(await client.call_tool(tool, args))
+                return read_result(await client.call_tool(tool, args))
         except Exception as error:  # a server can make the SDK raise almost anything
             if not (connection.dead or (isinstance(error, MCPError) and error.code in _LOST)):
                 raise CommandError(f"The MCP server '{self.name}' failed. {describe(error)}") from error
@@ -95,9 +94,13 @@ class McpCommand:
     needs_team = True
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
-        """Drop optional nulls. The server validates the rest."""
-        required = self.tool.parameters.get("required") or ()
-        return {name: value for name, value in args.items() if value is not None or name in required}
+        """Drop a null that can only mean "not given". The server validates the rest."""
+        required, properties = self.tool.parameters.get("required", ()), self.tool.parameters["properties"]
+        return {
+            name: value
+            for name, value in args.items()
+            if value is not None or name in required or allows_null(properties.get(name, {}))
+        }
 
     async def run(self, ctx: AgentContext, args: dict[str, Any]) -> Result:
         async with ctx.workspace.watching():
@@ -106,7 +109,7 @@ class McpCommand:
 
 @asynccontextmanager
 async def serve(
-    specs: Mapping[str, McpSpec], named: Collection[str], folder: Path, secrets: Secrets
+    specs: Mapping[str, McpSpec], named: Collection[str], folder: Path, secrets: Secrets, notify: Callable[[str], None]
 ) -> AsyncIterator[list[Command]]:
     """Start the servers side by side. Each SERVER__TOOL among `named` must exist."""
     async with anyio.create_task_group() as group:
@@ -116,6 +119,9 @@ async def serve(
         ]
         try:
             commands: list[Command] = [command for server in servers for command in await server.commands()]
+            for started in servers:
+                if warnings := [*dict.fromkeys(started.connection.listing.warnings)]:
+                    notify(clip(secrets.scrub(f"The MCP server '{started.name}': {' '.join(warnings)}"), 2000))
             offered = [command.name for command in commands]
             for name in sorted(set(named) - set(offered)):
                 server, _, tool = name.partition("__")
@@ -126,22 +132,3 @@ async def serve(
         finally:
             for started in servers:
                 started.connection.close()
-
-
-def _result(answer: types.CallToolResult) -> Result:
-    parts = [_text(block) for block in answer.content]
-    if answer.structured_content is not None and not any(block.type == "text" for block in answer.content):
-        parts.append(json.dumps(answer.structured_content, ensure_ascii=False))
-    empty = "It failed, and gave no reason." if answer.is_error else "Done, with no result."
-    return Result("\n".join(parts) or empty, ok=not answer.is_error)
-
-
-def _text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return resource.text
-    return f"[{block.type} data, which cannot be shown]"

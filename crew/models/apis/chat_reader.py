@@ -7,7 +7,7 @@ from crew.models.call_parsing import make_call
 from crew.models.diagnosis import ServerError
 from crew.models.loose_json import decode, encode
 from crew.models.provider import Listener
-from crew.models.reader import ReplyReader, read_usage
+from crew.models.reader import ReplyReader, is_thinking, read_usage
 from crew.protocols.conversation import Completion
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -76,6 +76,7 @@ class ChatReader(ReplyReader):
             raise ServerError(f"the reply ended with '{self._reason}'", usage=self.usage)
         if self._refusal or self._reason.startswith(("content_filter", "safety", "refusal")):
             raise self.refusal(self._refusal)
+        self.emit_rest()
         cut_off = self._reason in ("length", "max_tokens", "model_length")
         partial = [] if cut_off else [call for call in self._calls if call.name or call.pieces]
         calls = tuple(make_call(call.name, call.arguments, call.id, call.extra) for call in partial)
@@ -105,7 +106,7 @@ class ChatReader(ReplyReader):
                 self._read_content(part, reasoning)
         elif isinstance(content, dict):
             self._read_content(content.get("thinking"), reasoning=True)
-            self._read_content(content.get("text"), reasoning)
+            self._read_content(content.get("text"), reasoning or is_thinking(content))
         elif content:
             self.emit(content, reasoning)
             (self._reasoning if reasoning else self._text).append(content)

@@ -9,7 +9,7 @@ from crew.models.call_parsing import make_call
 from crew.models.diagnosis import ServerError
 from crew.models.loose_json import encode
 from crew.models.provider import Listener
-from crew.models.reader import ReplyReader, read_usage
+from crew.models.reader import ReplyReader, is_thinking, read_usage
 from crew.models.remote import HttpApi
 from crew.protocols.conversation import Completion, Request, ToolResult
 from crew.protocols.events import Replied
@@ -131,6 +131,7 @@ class ResponsesReader(ReplyReader):
         if not self._items and not self._begun:
             self.emit(reasoning, reasoning=True)
             self.emit(text)
+        self.emit_rest()
         extra = {"outline": outline} if outline else {}
         return Completion(text, reasoning, tuple(calls), extra, self.usage, cut_off=status == "incomplete")
 
@@ -138,7 +139,8 @@ class ResponsesReader(ReplyReader):
         for part in message.get("content") or ():
             if part.get("type") == "refusal":
                 raise self.refusal(part["refusal"])
-            yield part.get("text") or ""
+            if not is_thinking(part):
+                yield part.get("text") or ""
 
 
 def _pick(item: Item, *keys: str) -> Item:
