@@ -1,6 +1,7 @@
 """A file of cases: goals, each with its starting files and the check that judges the result."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -79,4 +80,4 @@ class _CaseReader(Reader):
 
 def _slug(text: str) -> str:
     """A name that is safe for a run and a folder."""
-    return re.sub(r"\W+", "-", text[:200].casefold()).strip("-")[:40].rstrip("-")
+    return re.sub(r"\W+", "-", unicodedata.normalize("NFC", text[:200]).casefold()).strip("-")[:40].rstrip("-")

@@ -6,7 +6,9 @@ from crew.teamfile.environment import Environment
 from crew.teamfile.load import load_setup
 
 KEY = "sk-abc123def456ghi"
-TEAM = "models: {default: {name: m, api_key_env: MY_KEY}}\nteams: {t: {agents: {a: {role: manager}, b: {role: coder}}}}\n"
+TEAM = (
+    "models: {default: {name: m, api_key_env: MY_KEY}}\nteams: {t: {agents: {a: {role: manager}, b: {role: coder}}}}\n"
+)
 
 
 def environment(folder, text, encoding="utf-8", name=".env"):
