@@ -33,12 +33,15 @@ _MARK = (
     rf"(?P<open>{_any_of(*_BLOCKS)})|(?P<close>{_any_of(*_BLOCKS.values())})|{_HEADER}"
     rf"|{_any_of(*_ANSWER_STARTS, *_ANSWER_ENDS)}"
 )
+_INNER_FENCE = r"```\w.*\n(?:(?!```).*\n)*+```\n"  # it names its language, unlike a closing fence
 _QUOTE = (
-    r"(?P<fence>`{3,}+|~{3,}+)(?s:.*?)\n[ \t]*(?P=fence)(?!\w)|(?P<ticks>`++)[^\n]+?(?P=ticks)"
+    rf"(?<![`~])(?P<fence>`{{3,}}+|~{{3,}}+)[^`~\n]*\n(?>{_INNER_FENCE}|.*\n)*?[ \t]*(?P=fence)(?!\w)"
+    r"|(?<!`)(?P<ticks>`++).+?(?P=ticks)|\*\*[<\[◁]\S{1,40}?\*\*"
     r"""|(?<!\w)"[^"\n]*"(?!\w)|<parameter=(?s:.*?)</parameter>|(?P<json>\{(?=\s*(?:["']|\w+\s*:)))"""
 )
 _CALL = r"""<tool_call>\s*[{\[<]|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|\{\s*["']?(?:name|command|thoughts)\b"""
 _BARE_HARMONY = r"(?s)\s*analysis(?=\S)(.*?)assistantfinal(.*)"  # the server removed the special tokens
+_MAX_MARKS = 300  # each may cost a pass over the text, and a model stuck in a loop writes thousands
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -51,7 +54,9 @@ def split_thinking(text: str) -> tuple[str, str]:
     answer: list[str] = []
     thoughts: list[str] = []
     start = at = 0  # the text before `start` is sorted, and that from there to `at` has only mentions
-    while mark := _next_unquoted(_MARK, text, at):
+    for _ in range(_MAX_MARKS):
+        if not (mark := _next_unquoted(_MARK, text, at)):
+            break
         before, channel = text[start : mark.start()], mark["channel"]
         mentioned, at = _amid_sentence(before) or start < at == mark.start(), mark.end()
         if mark["open"] or channel == "analysis":

@@ -65,6 +65,11 @@ def test_other_forms(text):
     assert split_thinking(text)[0] == "Yes."
 
 
+@pytest.mark.parametrize("text", ["```md\n```py\nx\n```\n<think>a</think>\n```", "**<think>** and **</think>** go."])
+def test_marks_in_markdown_stay(text):
+    assert split_thinking(text) == (text, "")
+
+
 def test_the_command_after_the_thinking_is_the_one_that_runs():
     idea, meant = (json.dumps({"command": {"name": "read_file", "args": {"path": path}}}) for path in "ab")
     reply = read_reply(understand(Completion(f"Maybe {idea}</think>{meant}"), request(tools=())), request().tools)
