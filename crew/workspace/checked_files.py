@@ -12,6 +12,7 @@ from pathlib import Path
 from crew.memory.versions import KEEP_LIMIT, Content, Versions
 from crew.protocols.errors import CommandError
 from crew.protocols.text import one_line
+from crew.roles.files.names import appearance, has_other_spellings
 from crew.roles.files.text import TooLarge
 from crew.workspace.ignores import walk
 from crew.workspace.protection import Globs, Protection
@@ -92,16 +93,18 @@ class CheckedFiles:
         source = self._target(path, follow=False)
         into_folder = to.endswith("/") or (self.root / self._resolve(to)).is_dir()
         target = self._target(posixpath.join(to, posixpath.basename(source)) if into_folder else to, follow=False)
+        if target == source and not into_folder:  # to another spelling of its own name
+            target = self._target(to, follow=False, exact=True)
         _, version, _ = self._replace(source, self._load(source), None)
         if self._load(target):
             raise CommandError(f"{target} exists already. Delete it first, or choose another name.")
         return [(target, None, version), (source, version, None)]
 
-    def _resolve(self, path: str, follow: bool = True) -> str:
+    def _resolve(self, path: str, follow: bool = True, exact: bool = False) -> str:
         if "\0" in path or len(path) > _MAX_PATH or not is_text(path):
             raise CommandError(f"{one_line(ascii(path))} is not a valid path.")
         try:
-            found = self._tree.resolve(path, follow)
+            found = self._tree.resolve(path if exact else self._as_saved(path), follow)
         except OSError as error:  # a link changed while it was read
             raise self._explain(path, error) from error
         if found is None:
@@ -110,13 +113,33 @@ class CheckedFiles:
             raise CommandError(f"{path} is hidden from agents.")
         return found
 
-    def _target(self, path: str, follow: bool) -> str:
+    def _as_saved(self, path: str) -> str:
+        """The path, with each name that does not exist replaced by one that does and looks the same."""
+        if not has_other_spellings(path) or not (named := self._tree.resolve(path, follow=False)):
+            return path
+        saved = ""
+        for name in named.split("/"):
+            if has_other_spellings(name) and not os.path.lexists(self.root / saved / name):
+                folder, wanted = self._tree.resolve(saved), appearance(name)
+                same = [] if folder is None else [each for each in self._names(folder) if appearance(each) == wanted]
+                if len(same) > 1 and not self._protection.hides(folder or ""):
+                    raise CommandError(f"Several names look like {name}: {sorted(same)!a}. Give one of them exactly.")
+                name = same[0] if same else name
+            saved = posixpath.join(saved, name)
+        return saved
+
+    def _names(self, folder: str) -> list[str]:
+        with suppress(OSError), self._tree.folder(folder) as descriptor, os.scandir(descriptor) as entries:
+            return [entry.name for entry in entries if is_text(entry.name)]
+        return []
+
+    def _target(self, path: str, follow: bool, exact: bool = False) -> str:
         """Where a change to a path would land, if it is allowed."""
-        target = self._resolve(path, follow)
+        target = self._resolve(path, follow, exact)
         if not target or path.endswith("/") or (follow and (self.root / target).is_dir()):
             raise CommandError(f"'{path}' names a folder. Give the path of a file.")
-        named = self._tree.resolve(path, follow=False) or target
-        if any(map(self._protection.covers, (target, named))) or {TEMPORARY, ".git"} & set(target.split("/")):
+        named = (self._tree.resolve(each, follow=False) or target for each in {path, self._as_saved(path)})
+        if any(map(self._protection.covers, (target, *named))) or {TEMPORARY, ".git"} & set(target.split("/")):
             raise CommandError(f"{path} is protected and cannot be changed. Do the work in other files.")
         if self._writable is not None and not Globs(self.root, self._writable).match(target):
             raise CommandError(
@@ -151,9 +174,7 @@ class CheckedFiles:
     def _missing(self, path: str) -> CommandError:
         near = ""
         for name in path.replace("\\", "/").split("/"):
-            names = {}
-            with suppress(OSError), self._tree.folder(near) as descriptor, os.scandir(descriptor) as entries:
-                names = {_loose(entry.name): entry.name for entry in entries if is_text(entry.name)}
+            names = {_loose(each): each for each in self._names(near)}
             close = [_loose(name)] if _loose(name) in names else get_close_matches(_loose(name), names, 1, 0.8)
             near = posixpath.join(near, names[close[0]]) if close else ""
             if not near or self._protection.hides(near):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from anyio.to_thread import run_sync
 from pathspec import GitIgnoreSpec
@@ -18,10 +18,12 @@ from crew.protocols.records import Result
 from crew.protocols.secrets import Secrets
 from crew.roles.command import builtin
 from crew.roles.commands.editing.excerpts import around
-from crew.roles.files.access import read_text
 from crew.roles.files.documents import document_text, is_html, kind_of
+from crew.roles.files.long_lines import shorten
 from crew.roles.files.masked import secrets_of
-from crew.roles.files.text import TooLarge, decode
+from crew.roles.files.names import appearance
+from crew.roles.files.notebooks import open_text
+from crew.roles.files.text import TooLarge
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -35,6 +37,13 @@ SEARCH_SECONDS = 10.0
 _INLINE_BYTES = 256_000  # less work than a hop to a thread is worth
 _MAX_COUNTED = 100_000
 _MAX_REPEATS = 100_000
+_MAX_NAMED = 5  # of the files that a search passed over for one reason
+_SOME = (0, 0)  # as a `Result.part`: not whole lines
+
+
+class _Page(NamedTuple):
+    text: str
+    part: tuple[int, int] | None = None  # as in `Result`
 
 
 @builtin("read", group="reading", short_options=("start_line", "end_line"))
@@ -56,27 +65,32 @@ async def read_file(
     kind = kind_of(path, data) or ("html" if strip_html and is_html(path) else "")
     converted = await document_text(kind, data) if kind else None
 
-    def show() -> str:
-        text = decode(data).text if converted is None else converted
-        return _page(text, max(start_line, 1), end_line, max(column, 1), secrets_of(ctx))
+    def show() -> _Page:
+        secrets = secrets_of(ctx)
+        text = open_text(path, data, secrets.scrub).text if converted is None else converted
+        return _page(text, max(start_line, 1), end_line, max(column, 1), secrets)
 
     page = await run_sync(show) if kind or len(data) > _INLINE_BYTES else show()
-    return Result(page, seen={path: version})
+    return Result(page.text, seen={path: version}, part=_SOME if kind == "html" else page.part)
 
 
-def _page(text: str, line: int, last: int | None, column: int, secrets: Secrets) -> str:
+def _page(text: str, line: int, last: int | None, column: int, secrets: Secrets) -> _Page:
     """What fits on a page, from a place on. Lines are numbered if there is a `last`; a negative one is the file's."""
-    if line == column == 1 and len(text) <= PAGE and not (text and last):
-        return text or "[The file is empty.]"
+    if line == column == 1 and len(text) <= PAGE and not (text and last) and ";base64," not in text:
+        return _Page(text or "[The file is empty.]")
     total = text.count("\n") + (not text.endswith("\n"))
     if line > total:
         raise CommandError(f"The file ends at line {total}.")
-    rest = text.split("\n", line - 1)[-1]
+    rest, final = text.split("\n", line - 1)[-1], total
     if last:
         if 0 < last < line:
             raise CommandError(f"end_line must be {line} or more: it is a line's number, not a count.")
-        count = min(total if last < 0 else last, total, line + PAGE) - line + 1
-        rest = "\n".join(f"{number}|{words}" for number, words in enumerate(rest.split("\n", count)[:count], line))
+        final = min(total if last < 0 else last, total, line + PAGE)
+        rest = "\n".join(rest.split("\n", final - line + 1)[: final - line + 1])
+    full, rest = rest, shorten(rest, line, PAGE, secrets, whole_first=column > 1)
+    complete = column == 1 and rest == full
+    if last:
+        rest = "\n".join(f"{number}|{words}" for number, words in enumerate(rest.split("\n"), line))
     if column > len(rest.partition("\n")[0]) + 1:
         raise CommandError(f"Line {line} ends before column {column}.")
     page = rest[column - 1 : column + PAGE]
@@ -85,14 +99,15 @@ def _page(text: str, line: int, last: int | None, column: int, secrets: Secrets)
         return secrets.excerpt(rest, column - 1, column - 1 + size)
 
     if len(page) <= PAGE:
-        return shown(len(page))
+        part = None if (line, final) == (1, total) else (line, final)
+        return _Page(shown(len(page)), part if complete else _SOME)
     end = f", end_line={last}" if last else ""
     if whole := page[: page.rfind("\n", 0, PAGE) + 1]:
         following = line + whole.count("\n")
-        return f"{shown(len(whole))}[Lines {line}-{following - 1} of {total}. Go on with start_line={following}{end}.]"
-    return (
-        f"{shown(PAGE)}\n[Part of line {line} of {total}. Go on with start_line={line}{end}, column={column + PAGE}.]"
-    )
+        note = f"[Lines {line}-{following - 1} of {total}. Go on with start_line={following}{end}.]"
+        return _Page(shown(len(whole)) + note, (line, following - 1) if complete else _SOME)
+    note = f"[Part of line {line} of {total}. Go on with start_line={line}{end}, column={column + PAGE}.]"
+    return _Page(f"{shown(PAGE)}\n{note}", _SOME)
 
 
 @builtin("read", group="reading")
@@ -116,7 +131,6 @@ def _listing(workspace: Workspace, folder: str) -> str:
 @builtin("read", group="reading")
 async def search_files(ctx: AgentContext, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
     """Find the lines that match a regular expression."""
-    context = min(max(context, 0), MAX_CONTEXT)
     return await run_sync(_search, ctx.workspace, secrets_of(ctx), pattern, path, glob, context, abandon_on_cancel=True)
 
 
@@ -124,15 +138,15 @@ def _search(workspace: Workspace, secrets: Secrets, pattern: str, path: str, glo
     expression, deadline = _compile(pattern), time.monotonic() + SEARCH_SECONDS
     found: dict[tuple[str, int], str] = {}  # by file and line, as contexts overlap
     notes, shown, total, at_least = [], 0, 0, ""
+    passed_over: dict[str, list[str]] = {}  # by reason
+    if context > MAX_CONTEXT:
+        notes.append(f"[context is {MAX_CONTEXT} at most. read_file shows more.]")
+    context = min(max(context, 0), MAX_CONTEXT)
     try:
         for file in _matching_files(workspace, path, glob):
-            try:
-                text = secrets.scrub(read_text(workspace, file))  # first, or a pattern could spell out a secret
-            except TooLarge:
-                notes.append(f"[{file} is too large to search.]")
-                continue
-            except CommandError:  # binary, or a link that leads outside
-                text = ""
+            text, reason = _searchable(workspace, file, secrets)
+            if reason:
+                passed_over.setdefault(reason, []).append(file)
             lines: list[str] = []
             for number, excerpt in _matches(expression, text, deadline):
                 total += 1
@@ -149,13 +163,33 @@ def _search(workspace: Workspace, secrets: Secrets, pattern: str, path: str, glo
         notes.append(f"[Stopped after {SEARCH_SECONDS:g} seconds. Simplify the pattern, or narrow the path.]")
     if total > shown:
         notes.append(f"[The first {shown} of {at_least}{total} matches. Narrow the pattern, path or glob.]")
-    return "\n".join([*found.values(), *notes[-5:]]) or "No matches."
+    for reason, files in passed_over.items():
+        more = f" and {len(files) - _MAX_NAMED:,} more" * (len(files) > _MAX_NAMED)
+        notes.append(f"[Not searched, {reason}: {', '.join(files[:_MAX_NAMED])}{more}.]")
+    return "\n".join([*(found.values() or ["No matches."] * (not at_least)), *notes])
+
+
+def _searchable(workspace: Workspace, file: str, secrets: Secrets) -> tuple[str, str]:
+    """A file's text, or else the reason why it is passed over."""
+    try:
+        data, _ = workspace.read(file)
+    except TooLarge:
+        return "", "too large"
+    except CommandError:
+        return "", "unreadable"
+    if kind_of(file, data):
+        return "", "documents that read_file can read"
+    try:
+        # Masked first, or a pattern could spell out a secret.
+        return secrets.scrub(open_text(file, data, secrets.scrub).text), ""
+    except CommandError:
+        return "", "binary"
 
 
 def _matching_files(workspace: Workspace, path: str, glob: str) -> Iterator[str]:
     """The files below a path that match a glob, which may start there or at the top, and may hold one `{a,b}`."""
     files = workspace.walk(path)
-    if not (glob := glob.strip().removeprefix("./")):
+    if not (glob := appearance(glob).strip().removeprefix("./")):
         return files
     choice = re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", glob)
     globs = [choice[1] + option.strip() + choice[3] for option in choice[2].split(",")] if choice else [glob]
@@ -164,7 +198,11 @@ def _matching_files(workspace: Workspace, path: str, glob: str) -> Iterator[str]
     except (ValueError, re.error):
         raise CommandError(f"{glob} is not a valid glob. Give one like *.py.") from None
     folder, excluding = f"{workspace.locate(path)}/", glob.startswith("!")
-    return (file for file in files if any(map(spec.match_file, {file, file.removeprefix(folder)})) != excluding)
+
+    def matches(file: str) -> bool:
+        return any(spec.match_file(appearance(name)) for name in {file, file.removeprefix(folder)})
+
+    return (file for file in files if matches(file) != excluding)
 
 
 def _compile(pattern: str) -> "Pattern[str]":

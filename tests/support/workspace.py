@@ -55,7 +55,7 @@ class Bench:
     async def call(self, name, thread="a", writable=None, **args):
         ctx = _Context(self.view(thread, writable), self.state.threads[thread])
         result = await BUILTINS[name].run(ctx, BUILTINS[name].check(args))
-        self.state.apply(ev.CommandFinished("call", result.text, seen=result.seen, thread=thread))
+        self.state.apply(ev.CommandFinished("call", result.text, seen=result.seen, part=result.part, thread=thread))
         return result
 
     async def text(self, name, **args):

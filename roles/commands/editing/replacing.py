@@ -1,6 +1,5 @@
 """Finds an edit's `old` text in a file and puts `new` in its place. Only white space may differ from the file."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -9,8 +8,7 @@ from typing import NamedTuple
 from crew.protocols.errors import CommandError
 from crew.roles.commands.editing.excerpts import nearest_lines
 from crew.roles.commands.editing.indenting import fit, indent_of, shift
-
-_LINE_NUMBER = re.compile(r"^ *(\d{1,9})\|", re.MULTILINE)  # as read_file writes it
+from crew.roles.commands.editing.numbering import LINE_NUMBER, first_number
 
 
 class Replaced(NamedTuple):
@@ -29,14 +27,16 @@ def replace(text: str, old: str, new: str, everywhere: bool, parses: Callable[[s
     """Make an edit. `parses` says whether a text's syntax is sound, which settles doubts about indentation."""
     matches, exact = _find(text, old, new, everywhere)
     number = None
-    if not matches and (number := _first_number(old)):
-        old, new = _LINE_NUMBER.sub("", old), _LINE_NUMBER.sub("", new)
+    if not matches and (number := first_number(old)):
+        old, new = LINE_NUMBER.sub("", old), LINE_NUMBER.sub("", new)
         matches, exact = _find(text, old, new, everywhere) if old.strip() else ([], True)
     if not matches:
         advice = nearest_lines(text, old) or "Read the file again, and copy the text exactly."
         raise CommandError(f"`old` is not in the file. {advice}")
     if len(matches) > 1 and not everywhere:
         matches = [_choose(text, matches, number)]
+    elif not number and first_number(new) == text.count("\n", 0, matches[0].start) + 1 and "|" not in text:
+        return replace(text, old, LINE_NUMBER.sub("", new), everywhere, parses)  # only `new` was copied with numbers
 
     edited = _apply(text, matches)
     if edited == text:
@@ -64,7 +64,7 @@ def _find(text: str, old: str, new: str, everywhere: bool) -> tuple[list[_Match]
 
 def _plain_spaces(text: str) -> str:
     """A model cannot see that a space is a no-break one."""
-    return text.replace("\u00a0", " ")
+    return text.replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def _occurrences(text: str, part: str, overlapping: bool) -> Iterator[int]:
@@ -111,13 +111,6 @@ def _without_blank_ends(old: list[str], new: list[str]) -> tuple[list[str], list
             if new and not new[end].strip():
                 del new[end]
     return old, new
-
-
-def _first_number(old: str) -> int | None:
-    """The number of the first line, if all are numbered in sequence."""
-    numbers = [int(number) for number in _LINE_NUMBER.findall(old)]
-    count = old.strip().count("\n") + 1
-    return numbers[0] if numbers and numbers == list(range(numbers[0], numbers[0] + count)) else None
 
 
 def _choose(text: str, matches: list[_Match], number: int | None) -> _Match:
