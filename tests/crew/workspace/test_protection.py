@@ -127,7 +127,7 @@ async def test_what_is_outside_hidden_or_no_file_is_refused(tmp_path, path):
         await bench.call("read_file", path=path)
     with pytest.raises(CommandError):
         await bench.call("write_file", path=path, text="")
-    assert await bench.text("search_files", pattern="secret") == "No matches."
+    assert (await bench.text("search_files", pattern="secret")).startswith("No matches.\n[Not searched, unreadable")
 
 
 @pytest.mark.parametrize(("command", "args"), [("read_file", {}), ("write_file", {"text": "x"})])
