@@ -67,7 +67,9 @@ class Remote:
         reader = self._api.reader(listener)
         try:
             await self._receive(post, reader)
-            completion = understand(reader.completion(), post.wire)
+            completion = reader.completion()
+            if "grammar" not in post.fields:  # a grammar's reply is read by whoever wrote the grammar
+                completion = understand(completion, post.wire)
         except ServerError as error:
             raise self._fault(error, post) from None
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:  # JSON of any other shape

@@ -22,6 +22,7 @@ class ProviderEntry:
 PROVIDERS = {
     "chat": ProviderEntry("crew.models.apis.chat:API", path="chat/completions"),
     "responses": ProviderEntry("crew.models.apis.responses:API", path="responses", host="api.openai.com"),
+    "messages": ProviderEntry("crew.models.apis.messages:API", path="messages", host="api.anthropic.com"),
     "embedded": ProviderEntry("crew.models.embedded", prefix=LOCAL),
 }
 

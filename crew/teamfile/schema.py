@@ -52,6 +52,9 @@ class ModelSpec(Spec):
     profile: Literal["full", "short"] | None = Field(
         default=None, description="`short` has brief prompts and few commands, and is an embedded model's default."
     )
+    reasoning: Literal["off", "low", "medium", "high"] | None = Field(
+        default=None, description="How much the model thinks. `off` is the least that it allows."
+    )
     context_tokens: int | None = Field(default=None, gt=0)
     max_output_tokens: int | None = Field(default=None, gt=0)
     price: Price | None = Field(default=None, description="Looked up when left out.")

@@ -56,6 +56,8 @@ def _load(path: Path) -> str:
 
 @cache
 def _execute(path: Path, source: bytes) -> str:
+    if b"\0" in source:
+        raise CrewError(f"{path} is not UTF-8, which Python needs. Save it as UTF-8.")
     """Run from source, since cached bytecode is not protected from agents."""
     module = ModuleType(f"{TOOLS_MODULE}{next(_numbers)}")
     # As a package of its own, it can import a sibling whose name is taken: from . import json
