@@ -56,9 +56,9 @@ def _load(path: Path) -> str:
 
 @cache
 def _execute(path: Path, source: bytes) -> str:
+    """Run from source, since cached bytecode is not protected from agents."""
     if b"\0" in source:
         raise CrewError(f"{path} is not UTF-8, which Python needs. Save it as UTF-8.")
-    """Run from source, since cached bytecode is not protected from agents."""
     module = ModuleType(f"{TOOLS_MODULE}{next(_numbers)}")
     # As a package of its own, it can import a sibling whose name is taken: from . import json
     vars(module).update(__file__=str(path), __package__=module.__name__, __path__=[str(path.parent)])
