@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 _PROBE_SECONDS = 0.5  # far longer than a probe holds the lock
 
 
-def try_lock(path: Path) -> "ReadWriteLock | None":
-    """Take the lock, until it is closed. None if someone else holds it."""
+def try_lock(path: Path, shared: bool = False) -> "ReadWriteLock | None":
+    """Take the lock, until it is closed. None if someone else holds it, unless both are `shared`."""
     from filelock import ReadWriteLock, Timeout
 
     with explained(path, "lock"):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock = ReadWriteLock(path, is_singleton=False)
         try:
-            lock.acquire_write(_PROBE_SECONDS)
+            (lock.acquire_read if shared else lock.acquire_write)(_PROBE_SECONDS)
         except Timeout:
             lock.close()
             return None

@@ -9,6 +9,11 @@ def warning_key(command: str) -> str:
     return f"weakened:{command}"
 
 
+def spoiled_key(task: str) -> str:
+    """The key of the warning that a done task's outputs or check no longer hold."""
+    return f"spoiled:{task}"
+
+
 @dataclass(slots=True)
 class Findings:
     probing: set[str] = field(default_factory=set)  # the conversations that wait for a run on a copy

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from crew.protocols import events as ev
 from crew.protocols.records import Call
 from crew.protocols.state import State
-from crew.protocols.text import clip, one_line
+from crew.protocols.text import clip, one_line, printable
 from crew.roles.catalog import has_event
 
 _LONG = 1000  # characters, for a line that must be read whole
+_QUESTION_ROOM = 4000  # characters
 _NEVER_CUT = (ev.Asked, ev.RunResumed, ev.RunStarted, ev.Alert, ev.Warned, ev.Branched, ev.Message, ev.CallEnded)
 
 
@@ -101,10 +102,16 @@ def _is_advice(message: ev.Message, state: State) -> bool:
     return message.thread in state.threads and state.threads[message.thread].kind == "reflection"
 
 
-def question_lines(asked: ev.Asked, state: State) -> list[str]:
+def question_lines(asked: ev.Asked, state: State, whole: bool = False) -> list[str]:
+    """Whatever of the text is not shown, the lines say so, and how to see it."""
     wants, reply = ("needs your approval", "yes") if asked.kind == "approval" else ("asks", '"YOUR ANSWER"')
-    text = clip(asked.text, 4000).splitlines()
-    return [f"? {asked.agent} {wants}:", *text, f"To answer: crew answer {state.started.run} {asked.id} {reply}"]
+    run, text = state.started.run, asked.text if whole else clip(asked.text, _QUESTION_ROOM)
+    lines = [f"? {asked.agent} {wants}:", *printable(text).splitlines()]
+    if text != asked.text:
+        lines.append(f"Its middle is cut here. To read it whole: crew show {run}")
+    if printable(asked.text) != asked.text:
+        lines.append(f"It has control characters, which are left out here. To see them: crew show {run} --json")
+    return [*lines, f"To answer: crew answer {run} {asked.id} {reply}"]
 
 
 def _call(call: Call) -> str:

@@ -10,6 +10,7 @@ import time
 import msgspec
 
 from crew.cli.progress import question_lines
+from crew.protocols.findings import spoiled_key
 from crew.protocols.result import proof_line, result_of
 from crew.protocols.state import FileHistory, State
 from crew.protocols.text import clip, one_line, printable
@@ -30,13 +31,13 @@ def summarise(state: State) -> str:
         _wrapped(f"Run {state.started.run}: {state.status}. {clip(state.reason, 2000)}"),
         _undone(state),
         _wrapped(clip(state.summary, 4000)),
-        _listed("Tasks", [_task_line(task) for task in tasks]),
+        _listed("Tasks", [_task_line(task, state) for task in tasks]),
         f"{_team_check(state)}\n{proof_line(state)}".strip(),
         _listed(f"Files changed in {state.started.workspace}", [_file_line(*item) for item in changed.items()]),
         f"The work is on the branch {state.branch} of {state.started.checkout}." if state.branch else "",
         _listed("Warnings", [f"! {one_line(text, 1000)}" for text in state.warnings.values()]),
         spend_lines(state),
-        *("\n".join(question_lines(asked, state)) for asked in state.questions.values()),
+        *("\n".join(question_lines(asked, state, whole=True)) for asked in state.questions.values()),
         _listed("Next", _next_commands(state)),
     ]
     return printable("\n\n".join(filter(None, parts)))
@@ -61,10 +62,12 @@ def _undone(state: State) -> str:
     return _listed("Its changes have been undone, except for", left) or "Its changes have been undone."
 
 
-def _task_line(task: TaskState) -> str:
+def _task_line(task: TaskState, state: State) -> str:
     line = f"{_MARKS[task.status]} {task.task.id} ({task.task.agent}) {task.status}"
     if task.status != "done":
         return f"{line}: {one_line(task.summary, 120)}" if task.summary else line
+    if spoiled_key(task.task.id) in state.warnings:
+        return f"!{line[1:]}, but spoiled since: see the warnings"
     return f"{line}: {task.verified}"
 
 

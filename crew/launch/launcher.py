@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from crew.cluster import IN_PROCESS, choose_engine, open_engine
 from crew.launch.branches import copies
+from crew.launch.dead_runs import mark_live, take_over
 from crew.launch.locks import hold, lock_workspace
 from crew.launch.readiness import Say, endpoints_of, price_warnings, start_warnings
 from crew.launch.unattended import answer_for_nobody
@@ -55,6 +56,8 @@ class Launch:
         """Run to the end, and release the locks."""
         models = self.setup.models | {entry: endpoint.spec for entry, endpoint in self.endpoints.items()}
         with self.locks:
+            take_over(self.folder, self.root)
+            mark_live(self.folder, self.root, self.locks)
             async with traced(models, lambda text: self.opening.append(ev.Alert("notice", "", text))) as tracers:
                 run = Run(self.folder, self.setup, self.root, self.environment, self.endpoints)
                 for observer in (*observers, *tracers):
@@ -144,7 +147,7 @@ def _start_in(
     }
     kept = setup.model_copy(update={"models": pinned, "team": setup.team.model_copy(update={"plan": []})})
     with ExitStack() as locks:
-        lock_workspace(root, locks)
+        lock_workspace(root, locks, private=claimed)
         if not claimed:
             _claim(folder, locks)
         opening = [
@@ -178,7 +181,7 @@ def resume(
             if state.branch:
                 raise CrewError(f"The private copy of run '{folder.id}' is gone. Start a new run from {state.branch}.")
             raise CrewError(f"The workspace of run '{folder.id}' is gone. Put it back at {root}, or start a new run.")
-        lock_workspace(root, locks)
+        lock_workspace(root, locks, private=bool(state.started.branch))
         environment = Environment(setup)
         start_warnings(
             setup, environment, root, checked=any(task.open and task.task.check for task in state.tasks.values())

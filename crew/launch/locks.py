@@ -1,4 +1,4 @@
-"""File locks: one process for a run, and one live run for a workspace."""
+"""File locks: one process for a run, and one live run for a workspace with all that is in it."""
 
 import hashlib
 import os
@@ -10,20 +10,34 @@ from crew.memory.locks import try_lock
 from crew.protocols.errors import CrewError
 
 
-def hold(path: Path, locks: ExitStack) -> bool:
+def hold(path: Path, locks: ExitStack, shared: bool = False) -> bool:
     """Take a lock until `locks` closes. False if it is taken already."""
-    if lock := try_lock(path):
+    if lock := try_lock(path, shared):
         locks.callback(lock.close)
     return lock is not None
 
 
-def lock_workspace(root: Path, locks: ExitStack) -> None:
+def enclosing(root: Path) -> list[Path]:
+    """The folders in which a run would take the files of `root` for its own. No run looks into a `crew-work`."""
+    names = [folder.name for folder in (root, *root.parents)]
+    return list(root.parents)[: names.index("crew-work") if "crew-work" in names else None]
+
+
+def lock_workspace(root: Path, locks: ExitStack, private: bool = False) -> None:
+    """Lock a folder, and share the locks of those above it, unless it is the `private` copy of a `--branch` run."""
     if root.is_relative_to(crew_home()):
         raise CrewError(f"The workspace cannot be inside Crew's own folder, {crew_home()}. Choose another with -w.")
-    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-    if not hold(crew_home() / "locks" / name, locks):
-        raise CrewError(f"Another run is live in {root}. Stop it (see `crew runs`), or choose another folder with -w.")
+    advice = "Stop it (see `crew runs`), or choose another folder with -w."
+    for folder in () if private else enclosing(root):
+        if not hold(_lock_of(folder), locks, shared=True):
+            raise CrewError(f"Another run is live in {folder}, which holds {root}. {advice}")
+    if not hold(_lock_of(root), locks):
+        raise CrewError(f"Another run is live in {root}, or in a folder inside it. {advice}")
     try:
         root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CrewError(f"Cannot use {root} as a workspace: {error.strerror}. Name a folder with -w.") from error
+
+
+def _lock_of(folder: Path) -> Path:
+    return crew_home() / "locks" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]

@@ -1,7 +1,8 @@
 """Records the file changes of a run whose process died in the middle of a command, for `diff` and `undo`."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -12,8 +13,9 @@ from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import row
 from crew.memory.versions import Versions
 from crew.protocols.errors import CrewError, Halt
-from crew.protocols.events import Event
+from crew.protocols.events import Event, Warned
 from crew.protocols.state import State
+from crew.protocols.text import one_line
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
 from crew.workspace.shared import SharedWorkspace
@@ -31,10 +33,18 @@ def recovered_state(folder: RunFolder, alone: bool = False) -> Iterator[State]:
         if alone:
             if not root.is_dir():
                 raise CrewError(f"The workspace of run '{folder.id}' is gone from {root}. Put it back there first.")
-            lock_workspace(root, locks)
-        if locked and state.status == "running" and root.is_dir():
+            lock_workspace(root, locks, private=bool(state.started.branch))
+        if locked and state.status == "running" and root.is_dir() and (alone or _is_free(state, root, locks)):
             anyio.run(_recover, folder, state, root)
         yield state
+
+
+def _is_free(state: State, root: Path, locks: ExitStack) -> bool:
+    """Recovery restores protected files, which it must not do under another run."""
+    with suppress(CrewError):
+        lock_workspace(root, locks, private=bool(state.started.branch))
+        return True
+    return False
 
 
 async def _recover(folder: RunFolder, state: State, root: Path) -> None:
@@ -44,6 +54,8 @@ async def _recover(folder: RunFolder, state: State, root: Path) -> None:
         journal.append([row(replace(event, time=died)) for event in events])
         for event in events:
             state.apply(event)
+            if isinstance(event, Warned) and event.text:  # such as a protected file put back; no progress shows it
+                logging.getLogger("crew").warning(one_line(event.text, 1000))
 
     rules = Environment(Setup.model_validate(state.started.setup)).rules(root)
     with closing(folder.journal()) as journal, closing(Versions(folder.path)) as versions:

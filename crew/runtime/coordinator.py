@@ -6,6 +6,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError, CrewError, Halt, first_cause
@@ -18,10 +20,13 @@ from crew.runtime.baseline import record_starting_point
 from crew.runtime.briefing.recalled import task_source
 from crew.runtime.context import LocalContext
 from crew.runtime.faults import report_fault
+from crew.runtime.final_verification import verify_again
 from crew.runtime.follow_ups import follow_up
 from crew.runtime.reflection import reflect_on_schedule
 from crew.runtime.run import Run
 from crew.tools import open_tools
+from crew.workspace.taken_back import TakenBack
+from crew.workspace.watch import listed
 
 _TICK_SECONDS = 0.1
 INTERRUPTED = "It was interrupted."
@@ -120,6 +125,7 @@ class Coordinator:
             self._journal.collect_mail()
             if self._journal.recorder.failure:
                 raise Halt(self._journal.recorder.failure)
+            run.workspace.presence.require()
             if state.stop_asked:
                 raise Halt("It was asked to stop.")
             if state.seconds(time.time()) >= state.budget.minutes * 60:
@@ -206,12 +212,24 @@ class Coordinator:
                         await run.waits.take_slot(thread)
                         await self._keep_summary(thread, await self._engine(LocalContext(run, thread)))
                     if task.status == "running":  # its conversation has failed, and it has attempts left
-                        await run.attempts.start_over(task)
+                        await self._start_over(task)
             finally:
                 run.scheduler.slots(agent).release(thread_id)
                 run.scheduler.retire(task)
 
         self._start(thread_id, work)
+
+    async def _start_over(self, task: TaskState) -> None:
+        """Take a failed attempt back, and tell the person which files that changed."""
+        files, store = self._state.files, TakenBack(self._run.workspace.versions)
+        before = {path: files[path].latest for path in task.originals}
+        await self._run.attempts.start_over(task)
+        if taken := {path: version for path, version in before.items() if files[path].latest != version}:
+            kept = await run_sync(
+                lambda: [path for path, version in taken.items() if version and store.keep(path, version)]
+            )
+            text = f"The failed attempt at {task.task.id} was taken back from {listed(taken)}."
+            self._journal.notify(text + store.whereabouts(kept, ()))
 
     async def _open_task(self, task: TaskState, thread_id: str) -> None:
         model = self._run.setup.team.escalate if task.failures else ""
@@ -238,7 +256,11 @@ class Coordinator:
         if follow_up(self._journal):
             self._start_manager()
             return None
-        return _managers_verdict(lead.outcome) if lead and lead.outcome else await self._plans_verdict()
+        ending = _managers_verdict(lead.outcome) if lead and lead.outcome else await self._plans_verdict()
+        self._run.workspace.presence.require()
+        if ending.status == "done":
+            await verify_again(self._journal, self._run.workspace, self._run.folder)
+        return replace(ending, time=round(time.time(), 3))
 
     async def _plans_verdict(self) -> ev.RunEnded:
         run, state = self._run, self._state

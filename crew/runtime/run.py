@@ -98,6 +98,7 @@ class Run:
                 await self.gateway.aclose()
                 if self.memory:
                     await self.memory.aclose()
+            self.workspace.presence.close()
             self.workspace.versions.close()
             self.journal.close()
 

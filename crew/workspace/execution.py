@@ -43,6 +43,7 @@ class Executor:
         self.tree, self.protection, self.rules, self.watching = tree, protection, rules, watching
         self._sandbox: Sandbox | None = None
         self._jobs: dict[str, tuple[Jobs, Watching]] = {}  # by conversation
+        self.started_jobs: set[str] = set()  # the conversations that have had one
         self._told: set[str] = set()  # the keys of the refusals that the user has heard of
 
     async def execute(self, thread: str, command: str, timeout_seconds: float) -> Execution:
@@ -63,6 +64,7 @@ class Executor:
 
     async def start_job(self, thread: str, command: str) -> JobState:
         jobs, watching = self._jobs_in(thread)
+        self.started_jobs.add(thread)
         note = "" if jobs.network else await self._share_network(jobs)
         job = jobs.start(partial(self._execute, watching, thread, command, math.inf))
         await job.wait(_SECONDS_TO_FAIL)

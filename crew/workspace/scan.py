@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from anyio.from_thread import check_cancelled
 from msgspec.structs import replace
 
 from crew.memory.versions import KEEP_LIMIT, Content, Entry, Versions
@@ -49,6 +50,7 @@ class Scan:
 
     While commands run (`busy`), the ignore rules from before them hold. `earlier` is given for a run's first scan,
     which chooses the ignored files to keep: it is what an earlier run saw, and spares reading files again.
+    Make it in a worker thread: it blocks, and ends early when its task is cancelled.
     """
 
     def __init__(
@@ -93,6 +95,7 @@ class Scan:
         return {*changed, *below}
 
     def _visit(self, folder: str, place: Place) -> None:
+        check_cancelled()
         ignores, keeping = place
         if self._busy and (folder in self._baseline or self._protection.covers(folder)):
             with suppress(OSError):
@@ -216,6 +219,7 @@ class Scan:
         elif (seen := self._earlier.get(path)) and seen.stamp == stamp and seen.is_kept:
             self.entries[path] = Entry(seen.version, stamp, ignored=known.ignored)
         else:
+            check_cancelled()
             large = status.st_size > KEEP_LIMIT and self._protection.covers(path)
             found = self._tree.load(path, PROTECTED_LIMIT if large else KEEP_LIMIT)
             if isinstance(found, Content):

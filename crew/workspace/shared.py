@@ -17,10 +17,12 @@ from crew.protocols.state import State
 from crew.workspace.checked_files import CheckedFiles
 from crew.workspace.execution import Executing, Executor
 from crew.workspace.history import History
+from crew.workspace.history.keeper import HistoryChanges
 from crew.workspace.overwrites import at_risk, confirmed
+from crew.workspace.presence import Presence
 from crew.workspace.protection import Protection
 from crew.workspace.rules import Rules
-from crew.workspace.tracker import Change, Manifest, Tracker
+from crew.workspace.tracker import Change, Findings, Manifest, Tracker
 from crew.workspace.tree import Tree, is_text
 from crew.workspace.watch import Watch
 
@@ -39,6 +41,7 @@ class SharedWorkspace:
         state: State | None = None,
     ) -> None:
         self.tree = Tree(root)
+        self.presence = Presence(self.tree.root)
         self.protection = Protection(self.tree, rules.protect, rules.own_files, rules.hidden)
         self.versions = versions
         self.rules, self._record, self._state = rules, record, state
@@ -47,7 +50,7 @@ class SharedWorkspace:
         self._watches: list[Watch] = []
         self._history = History(self.tree, versions)
         self.executor = Executor(self.tree, self.protection, rules, self.watching)
-        self._surveys = 0  # how many have begun
+        self._surveys = self._surveyed = 0  # how many have begun, and which was the last to end
         self._manifest: Manifest = {}
 
     def view(self, thread: str, writable: Sequence[str] | None) -> "View":
@@ -65,11 +68,11 @@ class SharedWorkspace:
     async def survey(self, named: Iterable[str] = ()) -> Manifest:
         """The workspace as it is now, with these files even if they are ignored. Callers that wait share one scan."""
         asked = self._surveys
-        async with self._exclusive():
-            if self._surveys == asked:
+        async with self._locked():
+            if self._surveyed <= asked:
                 self._surveys += 1
                 await self._catch_up(self._watches)
-                self._manifest = await run_sync(self._tracker.manifest)
+                self._manifest, self._surveyed = await run_sync(self._tracker.manifest), self._surveys
             if extra := await run_sync(lambda: [path for path in named if path not in self._manifest]):
                 await run_sync(self._tracker.adopt, extra)
                 self._manifest = await run_sync(self._tracker.manifest)
@@ -97,9 +100,10 @@ class SharedWorkspace:
     @asynccontextmanager
     async def watching(self, thread: str) -> AsyncIterator[Watch]:
         watch = Watch(thread)
-        async with self._exclusive():
+        async with self._locked():
             await self._catch_up([*self._watches, watch])
-            watch.read_only = await run_sync(self._tracker.read_only)
+            with anyio.CancelScope(shield=True):
+                watch.read_only = await run_sync(self._tracker.read_only)
         try:
             yield watch
         finally:
@@ -110,18 +114,31 @@ class SharedWorkspace:
     @asynccontextmanager
     async def _exclusive(self) -> AsyncIterator[None]:
         """Hold the lock, shielded from cancellation, which would leave the journal and the files in disagreement."""
-        async with self._lock:
+        async with self._locked():
             with anyio.CancelScope(shield=True):
-                try:
-                    yield
-                except CrewError as error:  # from the store, without which nothing may change
-                    raise Halt(str(error)) from error
+                yield
+
+    @asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
+        async with self._lock:
+            self.presence.require()  # or a scan would take every file for deleted
+            try:
+                yield
+            except CrewError as error:  # from the store, without which nothing may change
+                raise Halt(str(error)) from error
 
     async def _catch_up(self, watches: list[Watch]) -> None:
         """Record what the commands now watched have changed, then watch the given ones instead."""
         busy = bool(self._watches)
-        history = await run_sync(self._history.catch_up, busy)
-        findings = await run_sync(self._tracker.find_changes, busy, not watches)
+        # Unless a command has run there is nothing to record, so a long first scan can be cut short.
+        with anyio.CancelScope(shield=busy):
+            history = await run_sync(self._history.catch_up, busy)
+            findings = await run_sync(self._tracker.find_changes, busy, not watches)
+        with anyio.CancelScope(shield=True):
+            await self._accept(history, findings, watches)
+
+    async def _accept(self, history: HistoryChanges, findings: Findings, watches: list[Watch]) -> None:
+        busy = bool(self._watches)
         if warnings := [*history.warnings, *findings.warnings]:
             await self._record(warnings)
         for watch in self._watches:

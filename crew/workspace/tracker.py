@@ -17,7 +17,9 @@ from crew.workspace.losses import losses
 from crew.workspace.notifications import Notifications
 from crew.workspace.protection import Protection
 from crew.workspace.scan import NOTHING, Known, Scan
+from crew.workspace.taken_back import TakenBack
 from crew.workspace.tree import Tree, is_text, parents
+from crew.workspace.watch import listed
 
 Change = tuple[str, str | None, str | None]  # a path, and its versions before and after
 Manifest = dict[str, str]  # the version at each path
@@ -37,6 +39,7 @@ class Findings:
     changes: list[Change] = field(default_factory=list)
     restored: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)  # protected, but too large to have been kept
+    kept: dict[str, bool] = field(default_factory=dict)  # whether what a restore took out could be kept
     warnings: list[Warned] = field(default_factory=list)
 
 
@@ -45,6 +48,7 @@ class Tracker:
 
     def __init__(self, tree: Tree, protection: Protection, versions: Versions) -> None:
         self._tree, self._protection, self._versions = tree, protection, versions
+        self._taken_back = TakenBack(versions)
         self._changed = {""}  # what the next scan must look at
         self._new_rules: set[str] = set()  # folders whose ignore rules count once no command runs
         self._unwatched: set[str] = set()  # paths that every scan looks at
@@ -70,7 +74,7 @@ class Tracker:
             findings.warnings += losses(self._baseline, findings.scan)
             for path, before, after in self._differences(findings.scan.entries):
                 try:
-                    if not (self._protection.covers(path) and self._restore(path, before, findings)):
+                    if not (self._protection.covers(path) and self._restore(path, before, after, findings)):
                         findings.changes.append((path, before, after))
                 except OSError as error:
                     if last:  # no check may run on what is there now
@@ -78,6 +82,7 @@ class Tracker:
                         raise CrewError(f"{cause}. Check the free space and permissions, then resume.") from error
                     findings.scan.entries[path] = Entry(before)  # a running command got in the way: try next time
             self._remove_protected_folders(findings.scan.entries)
+            findings.warnings += self._restore_warnings(findings)
         self._versions.commit()
         return findings
 
@@ -214,11 +219,27 @@ class Tracker:
                 changes.append((path, known.version, entry.version))
         return sorted(changes)
 
-    def _restore(self, path: str, version: str | None, findings: Findings) -> bool:
+    def _restore_warnings(self, findings: Findings) -> list[Warned]:
+        """The change may have been a person's, since theirs cannot be told from a running command's."""
+        new = {path for path in findings.restored if path != ".git" and not self._baseline.get(path, NOTHING).version}
+        outcomes = {"put back": findings.restored - new, "removed, as they were new": new}
+        warnings = []
+        for outcome, paths in outcomes.items():
+            kept, unkept = ([path for path in paths if findings.kept.get(path) is wanted] for wanted in (True, False))
+            if paths:
+                text = f"Protected files changed while a command ran, and were {outcome}: {listed(paths)}."
+                warnings.append(Warned(text + self._taken_back.whereabouts(kept, unkept)))
+        if findings.lost:
+            warnings.append(Warned(f"Protected files changed, and are too large to put back: {listed(findings.lost)}."))
+        return warnings
+
+    def _restore(self, path: str, version: str | None, found: str | None, findings: Findings) -> bool:
         content = self._versions.get(version) if version else None
         if version and not content:
             findings.lost.add(path)
             return False
+        if found and CACHES.isdisjoint(path.split("/")):
+            findings.kept[path] = self._taken_back.keep(path, found) or self._taken_back.move(self._tree, path)
         for folder in ["", *parents(path)]:
             self._tree.unlock(folder)
             status = self._tree.status(folder)

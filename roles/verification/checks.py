@@ -24,7 +24,11 @@ async def find_fault(ctx: AgentContext, thread: Thread, summary: str) -> str:
     """Why the task is not done, or nothing."""
     task = thread.task
     assert task is not None
-    if faults := list(_output_faults(ctx.workspace, task)) or await _citation_faults(ctx, thread):
+    if task.schema is not None or task.template:  # a large file takes long, and a stop must not wait for it
+        faults = await run_sync(output_faults, ctx.workspace, task, abandon_on_cancel=True)
+    else:
+        faults = output_faults(ctx.workspace, task)
+    if faults := faults or await _citation_faults(ctx, thread):
         return "\n".join(faults)
     if task.check:
         check = next(reversed(thread.did(Checked)), None) or await run_check(ctx, task.check, task.id)
@@ -74,6 +78,11 @@ def check_failure(check: Checked) -> str:
 def excerpt(output: str, room: int) -> str:
     """A check's output in `room` characters, without the ruled lines that test runners draw."""
     return clip(re.sub(r"^\n?([=-])\1{19,}\n", "", output, flags=re.MULTILINE), room)
+
+
+def output_faults(workspace: Workspace, task: Task) -> list[str]:
+    """Each way in which a task's outputs are missing, or do not fit its schema or template."""
+    return list(_output_faults(workspace, task))
 
 
 def _output_faults(workspace: Workspace, task: Task) -> Iterator[str]:

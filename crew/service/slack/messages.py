@@ -64,7 +64,8 @@ def ending(end: RunEnded, state: State) -> Post:
 def question(asked: Asked, run: str) -> Post:
     if asked.kind == "question":
         how = f"Reply here to answer. If several questions wait, begin with {asked.id}:"
-        return plain("An agent has a question.", f"{asked.agent} asks:", asked.text, how)
+        cut = f"Its middle is cut here. To read it whole: crew show {run}" if len(asked.text) > MAX_TEXT else ""
+        return plain("An agent has a question.", f"{asked.agent} asks:", asked.text, cut, how)
     post = plain("An agent needs an approval.", f"{asked.agent} needs an approval for:")
     post["blocks"].append(_literal(asked.text, "rich_text_preformatted"))
     if len(asked.text) <= MAX_TEXT and asked.text.replace("\n", "").isprintable():
