@@ -260,6 +260,7 @@ class CommandFinished(Event, frozen=True):
     exit_code: int | None = None  # of a program that ran to its end; `ok` only if it is 0
     no_change: bool = False
     part: tuple[int, int] | None = None  # as in `Result`; (0, 0) if it is not known which lines
+    whole: str = ""  # what `text` was cut from, unless that can be read from a file
 
 
 class Noted(Event, frozen=True):
@@ -277,6 +278,21 @@ class MessagesRead(Event, frozen=True):
 class Compacted(Event, frozen=True):
     summary: str
     upto: int  # the summary stands for the entries before this one
+    unread: tuple[str, ...] = ()  # the files whose text the conversation thereby no longer shows whole
+
+
+class Dropped(Event, frozen=True):
+    """Requests now have stubs in place of the bulky results and call arguments of the exchanges before `upto`."""
+
+    upto: int
+    unread: tuple[str, ...] = ()  # as in `Compacted`
+
+
+class Shortened(Event, frozen=True):
+    """Requests now cut each text that the conversation has so far to `width` characters."""
+
+    width: int
+    unread: tuple[str, ...] = ()  # as in `Compacted`
 
 
 class ContextSwitched(Event, frozen=True):
@@ -316,6 +332,6 @@ AnyEvent = (
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
     | Planned | TaskEnded | Retried | Decided | Checked | ProbeStarted | Probed | FileChanged | LinksSeen
     | ThreadOpened | ThreadClosed | Replied | CommandStarted | CommandFinished | Noted | MessagesRead
-    | Compacted | ContextSwitched | Waiting | Asked
+    | Compacted | Dropped | Shortened | ContextSwitched | Waiting | Asked
     | CallStarted | CallEnded
 )  # fmt: skip

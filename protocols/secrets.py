@@ -36,13 +36,13 @@ _COMMON = frozenset({"password1", "password123", "postgres123", "admin123", "tes
 # Fields of events. Any other field is acted on, so it is masked only in the journal's copy, and only reversibly.
 _PROSE = frozenset(
     {"text", "brief", "output", "summary", "reason", "reasoning", "goal", "description", "prompt", "error", "problem"}
-    | {"command", "urls", "opened", "uncommitted", "left", "key", "tried"}
+    | {"command", "urls", "opened", "uncommitted", "left", "key", "tried", "whole"}
 )
 # Names, which `undo`, `diff` and every fold take from the journal as they are.
 _NAMES = frozenset(
     {"type", "kind", "status", "thread", "run", "team", "id", "ids", "task", "call", "agent", "parent", "from", "to"}
     | {"name", "role", "model", "starter", "needs", "behind", "commands", "secret_names"}
-    | {"path", "before", "after", "seen", "folder", "workspace", "checkout", "branch"}
+    | {"path", "before", "after", "seen", "unread", "folder", "workspace", "checkout", "branch"}
 )
 _FREE_FORM = frozenset({"args", "extra", "setup", "schema"})  # their keys are data, not fields
 

@@ -46,6 +46,7 @@ class State:
         self.questions: dict[str, ev.Asked] = {}  # those with no answer yet
         self.answers: dict[str, str] = {}
         self.asked = 0
+        self.asked_by_id: dict[str, ev.Asked] = {}
         self.to_cancel: set[str] = set()
         self.unreported: list[str] = []  # tasks that ended since the manager last heard
         self.unreported_failure = False
@@ -213,6 +214,11 @@ class State:
                     self.mail.listen(thread, (thread.agent, ALL))
             case ev.Noted(kind="instructions"):
                 thread.instructed.add(event.folder)
+                if thread.kind == "task":
+                    self.tasks[thread.task_id].instructions[event.folder] = event.text
+            case ev.Compacted() | ev.Dropped() | ev.Shortened():
+                # Their versions stay, so that a teammate's change since is still noticed.
+                thread.parts_read |= {path: [(0, 0)] for path in event.unread}
             case ev.Noted():
                 thread.resting &= event.kind == "advice"
                 if event.kind == "report":
@@ -278,6 +284,7 @@ class State:
                 self.baseline_running, self.baseline = False, event if event.ran else None
             case ev.Asked():
                 self.questions[event.id] = self.readable(event)
+                self.asked_by_id[event.id] = event
                 self.asked += 1
             case ev.MessagesRead():  # written into a follow-up task
                 self.mail.mark_read(event.ids)
@@ -325,6 +332,8 @@ class State:
         task = self.tasks.get(event.task)
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent, event.model)
         self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
+        if task and event.kind in ("task", "review"):  # its brief has them
+            thread.instructed = set(task.instructions)
         if task and event.kind == "task":
             task.status, task.thread, task.began, task.began_at = "running", thread.id, self.clock, event.time
             task.read = dict.fromkeys(event.seen, self.clock)

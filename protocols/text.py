@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FILE = re.compile(r"(?<![\w./:@-])(?:\./)?((?:[\w-]+/)*[\w-]+(?:\.[\w-]+)*\.[a-z][a-z0-9]{0,4})(?![\w(/@]|\.\w)")
@@ -16,6 +16,11 @@ def clip(text: str, limit: int) -> str:
         return text
     half = max(limit // 2 - 20, 1)
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[-half:]}"
+
+
+def some_of(names: Sequence[str], most: int = 50) -> str:
+    """A list for a prompt: the first names, and how many more there are."""
+    return ", ".join(names[:most]) + f", and {len(names) - most:,} more" * (len(names) > most)
 
 
 def fenced(text: str) -> str:

@@ -34,6 +34,7 @@ class TaskState:
     check_passed: bool = False
     weakened: str = ""  # how the pass of its check was weakened, as a sentence for a model
     review: Outcome | None = None  # the critic's latest
+    instructions: dict[str, str] = field(default_factory=dict)  # those that it was given for subfolders, by folder
     began_at: float = 0.0  # in Unix time
     # By the state's `clock`:
     began: int = 0

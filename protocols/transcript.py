@@ -1,6 +1,6 @@
 """The fold of each conversation's messages, from which each request is derived."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from crew.protocols import events as ev
 from crew.protocols.conversation import ToolResult, Turn
 from crew.protocols.records import HUMAN, Step
+from crew.protocols.shortening import BULKY, as_text, shorten, shorten_markdown, shorten_together, stub
 from crew.protocols.state import State
+from crew.protocols.text import approves, one_line
 
 
 @dataclass(slots=True)
@@ -18,19 +20,63 @@ class Exchange:
     reply: ev.Replied | None = None
     results: list[ev.CommandFinished] = field(default_factory=list)
     told: list[ev.Noted | ev.Message] = field(default_factory=list)
+    asked: dict[int, list[ev.Asked]] = field(default_factory=dict)  # what its calls asked a person, by call
+    answers: dict[int, str] = field(default_factory=dict)  # what the person thereby laid down, by call
 
-    def turns(self, model: str) -> Iterator[Turn]:
+    def turns(self, model: str, index: int = 0, width: int = 0, dropped: bool = False) -> Iterator[Turn]:
+        """`index` is its place in the transcript. The reply, the results and the rest each get `width` characters."""
         if reply := self.reply:
-            yield reply if reply.model == model else _without_provider_fields(reply)
             texts = [_result_text(result) for result in self.results]
-            for index, call in enumerate(reply.calls):
-                if index < len(texts):
-                    yield ToolResult(call.id, texts[index], self.results[index].ok, self.results[index].no_change)
+            if dropped:
+                reply = _with_arguments(reply, BULKY, lambda text: stub(text, "this argument", step_name(index)))
+                for number in self._droppable():
+                    texts[number] = stub(texts[number], "this result", result_name(index, number))
+            if width:
+                share = max(width // max(len(reply.calls), 1), BULKY // 2)
+                reply = _with_arguments(reply, share, lambda text: shorten(text, share, step_name(index)))
+                reply = replace(reply, text=shorten(reply.text, width, step_name(index)))
+                for number in self.cut_results(width):
+                    texts[number] = shorten(texts[number], share, result_name(index, number))
+            yield reply if reply.model == model else _without_provider_fields(reply)
+            for number, call in enumerate(reply.calls):
+                if number < len(texts):
+                    yield ToolResult(call.id, texts[number], self.results[number].ok, self.results[number].no_change)
                 else:
                     yield ToolResult(call.id, "Not run: the turn had ended.")
             if not reply.calls:
                 yield from texts
-        yield from map(_told_text, self.told)
+        told = [told_text(each) for each in self.told]
+        yield from shorten_together(told, width, step_name(index)) if width else told
+
+    def cut_results(self, width: int) -> list[int]:
+        """The results that are over their share, if together they take more than `width` characters."""
+        sizes = [len(result.text) for result in self.results]
+        return [number for number, size in enumerate(sizes) if size * len(sizes) > width and sum(sizes) > width]
+
+    def bulk(self) -> int:
+        """How many characters dropping would take out."""
+        results = sum(len(self.results[number].text) for number in self._droppable())
+        return results + sum(size for size in self._argument_sizes() if size > BULKY)
+
+    def longest(self) -> int:
+        """The size in characters of the longest of the parts that `width` limits."""
+        results, told = (sum(len(each.text) for each in part) for part in (self.results, self.told))
+        return max(len(self.reply.text) if self.reply else 0, sum(self._argument_sizes()), results, told)
+
+    def files_read(self, numbers: Iterable[int] | None = None) -> set[str]:
+        results = self.results if numbers is None else [self.results[number] for number in numbers]
+        return {path for result in results for path in result.seen}
+
+    def files_dropped(self) -> set[str]:
+        return self.files_read(self._droppable())
+
+    def _droppable(self) -> list[int]:
+        """A person's answer and the reason for a setback never go stale."""
+        bulky = (number for number, result in enumerate(self.results) if len(result.text) > BULKY)
+        return [number for number in bulky if number not in self.answers and not self.results[number].setback]
+
+    def _argument_sizes(self) -> list[int]:
+        return [len(as_text(value)) for call in self.reply.calls for value in call.args.values()] if self.reply else []
 
     def step(self, index: int) -> Step:
         assert self.reply is not None
@@ -51,25 +97,78 @@ class Transcript:
     exchanges: list[Exchange] = field(default_factory=lambda: [Exchange()])
     summary: str = ""
     start: int = 0  # the exchanges before this one have been summarised
+    dropped: int = 0  # those before this one have stubs for their bulky texts
+    width: int = 0  # the characters that the brief, the summary and what was laid down each get; 0 is no limit
+    widths: dict[int, int] = field(default_factory=dict)  # the same, for the exchanges that have been cut
+    _has_cut_result: bool = False
     _settled: list[Turn] = field(default_factory=list)  # the turns that can no longer change, kept for speed
-    _settled_for: tuple[str, int] | None = None  # the model and the start
+    _settled_for: str | None = None  # the model
     _settled_upto: int = 0
 
+    @property
+    def abridged(self) -> bool:
+        """Whether requests leave out anything that `reread` could give."""
+        return bool(self.start or self.dropped or self.width or self.widths or self._has_cut_result)
+
     def turns(self, model: str) -> list[Turn]:
-        if self._settled_for != (model, self.start):
-            self._settled, self._settled_for, self._settled_upto = self._opening(), (model, self.start), self.start
-        for exchange in self.exchanges[self._settled_upto : -1]:
-            self._settled += exchange.turns(model)
+        if self._settled_for != model:
+            self._settled, self._settled_for, self._settled_upto = self._opening(), model, self.start
+        last = len(self.exchanges) - 1
+        while self._settled_upto < last:
+            self._settled += self.turns_of(self._settled_upto, model)
             self._settled_upto += 1
-        return [*self._settled, *self.exchanges[-1].turns(model)]
+        return [*self._settled, *self.turns_of(last, model)]
+
+    def turns_of(self, index: int, model: str = "") -> Iterator[Turn]:
+        return self.exchanges[index].turns(model, index, self.widths.get(index, 0), index < self.dropped)
+
+    def laid_down(self) -> list[str]:
+        """What no summary replaces: a person's messages and answers, and the instructions for subfolders."""
+        kept: list[str] = []
+        for exchange in self.exchanges[: self.start]:
+            kept += (f"[Crew] {answer}" for answer in exchange.answers.values())
+            kept += (told_text(told) for told in exchange.told if _is_laid_down(told))
+        return kept
+
+    def longest(self) -> int:
+        """The size in characters of the longest text that a request shows, of those that `Shortened` can cut."""
+        opening = max(len(self.brief), len(self.summary), sum(map(len, self.laid_down())))
+        sizes = [(opening, self.width)]
+        for index in range(self.start, len(self.exchanges)):
+            exchange = self.exchanges[index]
+            size = exchange.longest() - (exchange.bulk() if index < self.dropped else 0)
+            sizes.append((size, self.widths.get(index, 0)))
+        return max(min(size, width or size) for size, width in sizes)
+
+    def add_result(self, result: ev.CommandFinished, answers: dict[str, str]) -> None:
+        last = self.exchanges[-1]
+        asked = last.asked.get(len(last.results), ())
+        if said := "\n".join(filter(None, (answer_text(each, answers.get(each.id)) for each in asked))):
+            last.answers[len(last.results)] = said
+        last.results.append(result)
+        self._has_cut_result |= bool(result.whole)
+
+    def abridge(self, event: ev.Compacted | ev.Dropped | ev.Shortened) -> None:
+        self._settled_for = None
+        if isinstance(event, ev.Dropped):
+            self.dropped = event.upto
+        elif isinstance(event, ev.Shortened):
+            self.width = min(event.width, self.width or event.width)
+            for index in range(self.start, len(self.exchanges)):
+                if self.widths.get(index, self.exchanges[index].longest()) > event.width:
+                    self.widths[index] = event.width
+        else:
+            # What is told after a compaction must not land among the summarised exchanges.
+            if event.upto == len(self.exchanges):
+                self.exchanges.append(Exchange())
+            self.summary, self.start, self.width = event.summary, event.upto, 0  # the brief may now fit whole again
 
     def _opening(self) -> list[Turn]:
-        """The brief and a person's words are never summarised away."""
-        if not self.start:
-            return [self.brief]
-        earlier = (told for exchange in self.exchanges[: self.start] for told in exchange.told)
-        said = [_told_text(told) for told in earlier if isinstance(told, ev.Message) and told.sender == HUMAN]
-        return [self.brief, *said, f"Your earlier steps, summarised:\n{self.summary}"]
+        brief, kept, summary = self.brief, self.laid_down(), self.summary
+        if width := self.width:
+            brief, summary = shorten_markdown(brief, width, "brief"), shorten(summary, width, "summary")
+            kept = shorten_together(kept, width, "kept")
+        return [brief, *kept, f"Your earlier steps, summarised:\n{summary}"] if self.start else [brief]
 
 
 class Transcripts(dict[str, Transcript]):
@@ -84,16 +183,15 @@ class Transcripts(dict[str, Transcript]):
                 case ev.Replied():
                     transcript.exchanges.append(Exchange(event))
                 case ev.CommandFinished():
-                    last.results.append(event)
+                    transcript.add_result(event, state.answers)
+                case ev.Asked():
+                    last.asked.setdefault(len(last.results), []).append(event)
                 case ev.Noted():
                     last.told.append(event)
                 case ev.MessagesRead():
                     last.told += [state.mail.messages[id] for id in event.ids]
-                case ev.Compacted():
-                    # What is told after a compaction must not land among the summarised exchanges.
-                    if event.upto == len(transcript.exchanges):
-                        transcript.exchanges.append(Exchange())
-                    transcript.summary, transcript.start = event.summary, event.upto
+                case ev.Compacted() | ev.Dropped() | ev.Shortened():
+                    transcript.abridge(event)
 
 
 def fold_transcripts(events: Iterable[ev.Event]) -> tuple[State, Transcripts]:
@@ -102,6 +200,23 @@ def fold_transcripts(events: Iterable[ev.Event]) -> tuple[State, Transcripts]:
         state.apply(event)
         transcripts.apply(event, state)
     return state, transcripts
+
+
+def step_name(index: int) -> str:
+    return f"step {index}"
+
+
+def result_name(index: int, number: int) -> str:
+    return f"result {index}.{number + 1}"
+
+
+def answer_text(asked: ev.Asked, answer: str | None) -> str:
+    """An answer or a refusal, with what was asked. Empty if there is none yet, or it only approves."""
+    if answer is None or (asked.kind == "approval" and approves(answer)):
+        return ""
+    if asked.kind == "approval":
+        return f"The user refused {asked.agent} this: {one_line(asked.text, 300)}\nThey said: {answer}"
+    return f"{asked.agent} asked the user: {one_line(asked.text, 600)}\nThey answered: {answer}"
 
 
 def told_step(told: ev.Noted | ev.Message) -> Step:
@@ -115,7 +230,21 @@ def _result_text(result: ev.CommandFinished) -> str:
     return (result.text or "(empty)") if result.ok or result.exit_code else f"Error: {result.text}"
 
 
-def _told_text(told: ev.Noted | ev.Message) -> str:
+def _is_laid_down(told: ev.Noted | ev.Message) -> bool:
+    return told.sender == HUMAN if isinstance(told, ev.Message) else told.kind == "instructions"
+
+
+def _with_arguments(reply: ev.Replied, most: int, instead: Callable[[str], str]) -> ev.Replied:
+    """The reply, with each call argument of more than `most` characters replaced."""
+
+    def shown(value: object) -> object:
+        return instead(text) if len(text := as_text(value)) > most else value
+
+    calls = (replace(call, args={key: shown(value) for key, value in call.args.items()}) for call in reply.calls)
+    return replace(reply, calls=tuple(calls))
+
+
+def told_text(told: ev.Noted | ev.Message) -> str:
     if isinstance(told, ev.Noted):
         return f"[Crew] {told.text}"
     sender = "the user" if told.sender == HUMAN else f"your teammate {told.sender}"

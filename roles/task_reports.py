@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from crew.protocols.state import State
-from crew.protocols.text import clip, one_line
+from crew.protocols.text import clip, one_line, some_of
 from crew.protocols.threads import TaskState
 
 _USUAL_ROOM = 20_000  # characters
@@ -36,7 +36,7 @@ def task_lines(state: State, tasks: Sequence[TaskState], room: int = _USUAL_ROOM
         line = f"- {task.task.id} ({task.task.agent}) {task.status}"
         line += f" at attempt {len(task.failures) + 1}" if task.failures else ""
         if task.status == "pending" and (lost := _lost_needs(state, task)):
-            line += f": blocked until {', '.join(lost)} is replaced"
+            line += f": blocked until {some_of(lost, 10)} is replaced"
         elif task.summary:
             line += f": {clip(task.summary, share)}"
         if with_evidence and task.status == "done":

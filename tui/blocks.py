@@ -160,6 +160,10 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             return _title("·", "muted", _NOTES[event.kind], event.folder), Part(event.text, "output", 0)
         case ev.Compacted():
             return _title("·", "muted", "summarised its earlier steps"), Part(event.summary, "markdown", 0)
+        case ev.Dropped():
+            return (_title("·", "muted", "dropped its older results to save tokens"),)
+        case ev.Shortened():
+            return (_title("·", "muted", f"cut its long texts to {event.width:,} characters"),)
         case ev.CallEnded():
             return _title("✗", "bad", "model call failed"), Part(event.error, "output", 2)
         case ev.RunStarted():

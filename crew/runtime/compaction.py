@@ -1,6 +1,5 @@
-"""Compaction: chooses which steps of a long conversation to summarise, and searches them afterwards."""
+"""Compaction: chooses which steps of a long conversation to summarise, and writes them out for the summariser."""
 
-import re
 from collections.abc import Iterable
 
 import msgspec
@@ -23,15 +22,20 @@ def tokens_in_request(request: Request) -> int:
 def cut_point(transcript: Transcript, room: int) -> int:
     """Where to end the summary, so that a quarter of the room is left to the latest whole exchanges.
 
-    The very last one, which the agent has not seen yet, may take half.
+    The very last one always stays, since the agent has not seen its results yet.
     """
-    point, kept = len(transcript.exchanges), 0
-    while point > transcript.start:
-        kept += tokens_in(transcript.exchanges[point - 1].turns(""))
-        if kept > room // (2 if point == len(transcript.exchanges) else 4):
-            break
+    point = len(transcript.exchanges) - 1
+    kept = tokens_in(transcript.turns_of(point))
+    while point > transcript.start and (kept := kept + tokens_in(transcript.turns_of(point - 1))) <= room // 4:
         point -= 1
     return point
+
+
+def no_longer_read(transcript: Transcript, paths: Iterable[str], upto: int) -> tuple[str, ...]:
+    """Those of the files that no exchange from `upto` on shows whole."""
+    later = (index for index in range(upto, len(transcript.exchanges)) if index not in transcript.widths)
+    results = (result for index in later for result in transcript.exchanges[index].results)
+    return tuple(sorted(set(paths) - {path for result in results if not result.part for path in result.seen}))
 
 
 def steps_to_summarise(transcript: Transcript, upto: int, room: int) -> str:
@@ -47,25 +51,6 @@ def steps_to_summarise(transcript: Transcript, upto: int, room: int) -> str:
             return text
         if (width := width // 2) < 100:
             return clip(text, room)
-
-
-def search_summarised(transcript: Transcript, query: str, most: int = 3) -> list[str]:
-    """The passages of summarised steps that share the most, and the rarest, words with the query."""
-    passages = [
-        f"Your earlier step {_heading(step, 120)}: {text[start : start + 700]}"
-        for exchange in transcript.exchanges[: transcript.start]
-        for step in _steps(exchange)
-        for text in [f"{step.result} {msgspec.json.encode(step.args).decode()}"]
-        for start in range(0, len(text), 600)
-    ]
-    folded = [passage.casefold() for passage in passages]
-    scores = [0.0] * len(passages)
-    for word in set(re.findall(r"\w+", query.casefold())):
-        hits = [index for index, passage in enumerate(folded) if word in passage]
-        for index in hits:
-            scores[index] += 1 / len(hits)
-    best = sorted(range(len(passages)), key=scores.__getitem__, reverse=True)[:most]
-    return [passages[index] for index in best if scores[index]]
 
 
 def describe(step: Step, width: int) -> str:

@@ -9,19 +9,20 @@ from crew.protocols import events as ev
 from crew.protocols.errors import CommandError, CrewError
 from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Result, Task, ThreadKind, WebAccess
 from crew.protocols.spending import Reservation
-from crew.protocols.text import clip
+from crew.protocols.text import plain_name
 from crew.protocols.threads import Thread
 from crew.roles.loop import converse, run_command
 from crew.roles.task_reports import report, tally
 from crew.roles.verification.citations import given_links
+from crew.runtime import rereading, results
 from crew.runtime.briefing.board import Board
 from crew.runtime.briefing.instructions import subfolder_instructions
-from crew.runtime.compaction import search_summarised
 from crew.runtime.model_turn import ModelTurn
 from crew.runtime.review import Review
 from crew.runtime.run import Run
 
 _MAX_ASK_DEPTH = 3
+_PAGE = 20_000  # characters
 _UNREAD = "Not ended yet: the user has written to you. Act on the message, then end again."
 _NOTHING_RUNS = "Nothing is running or can start. Plan more work, cancel what is blocked, or finish."
 
@@ -117,11 +118,11 @@ class LocalContext:
             return
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
         self.run.env_files.refresh(paths, everything=result.exit_code is not None)
-        # One character per token of room, so a result takes about a quarter of the context window at most.
-        text = clip(self.secrets.scrub(result.text), room := self.run.gateway.serving(self._turn.entry).room)
-        part = (0, 0) if result.seen and len(result.text) > room else result.part
-        marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change, part
-        self.note(ev.CommandFinished(self.own.pending[0].id, text, *marks, thread=self.own.id))
+        room = self.run.gateway.serving(self._turn.entry).room
+        finished = results.finished(result, self.secrets.scrub(result.text), self.own, self._turn.transcript, room)
+        if finished.whole and any(len(self.state.answers.get(each.id, "")) > room for each in self.own.did(ev.Asked)):
+            self._turn.warn_of_cut()
+        self.note(finished)
         if result.outcome:
             self.run.endings.end_thread(self.own, result.outcome)
         else:
@@ -193,4 +194,14 @@ class LocalContext:
             notes = await self.run.memory.recall(query) if self.run.memory else []
         except CrewError as error:
             raise CommandError(str(error)) from error
-        return notes + search_summarised(self._turn.transcript, query)
+        return notes + rereading.search(dict(rereading.earlier_texts(self._turn.transcript, hidden_only=True)), query)
+
+    def reread(self, what: str, start: int) -> str:
+        """A page of the text with this name, or else the passages that match these words."""
+        model, transcript = self.run.gateway.serving(self._turn.entry), self._turn.transcript
+        texts = dict(rereading.earlier_texts(transcript))
+        texts["system"] = self.secrets.scrub(self.run.requests.system(self.own, model.endpoint.short))
+        if (name := plain_name(what)) in texts:
+            return rereading.page(name, texts[name], start, min(model.room * 3 // 4, _PAGE))
+        found = rereading.search(dict(rereading.earlier_texts(transcript, hidden_only=True)), what)
+        return "\n".join(f"- {passage}" for passage in found) or "Nothing was found."

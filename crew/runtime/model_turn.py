@@ -5,19 +5,26 @@ from dataclasses import dataclass, replace
 from crew.models.gateway import Gateway, Model, PricedRequest
 from crew.models.provider import Listener, Overflow, Refused
 from crew.protocols.conversation import Completion, Request
-from crew.protocols.events import Compacted, MessagesRead, Noted, Replied
+from crew.protocols.events import Compacted, Dropped, MessagesRead, Noted, Replied, Shortened, Warned
 from crew.protocols.records import Cost
 from crew.protocols.threads import Thread
 from crew.roles.catalog import prompt_text
 from crew.runtime import compaction
 from crew.runtime.briefing import Requests
+from crew.runtime.briefing.requests import system_width
 from crew.runtime.drafts import Drafts
+from crew.runtime.dropping import LEAST_DROPPED, Stale
 from crew.runtime.live_journal import LiveJournal
 from crew.runtime.tokens import start_loading
 from crew.runtime.waits import Waits
 
 _MAX_UNUSABLE = 4
 _SMALLEST_GUESSED_WINDOW = 4096
+_NARROWEST = 1000  # characters that a text keeps, however little room there is
+_SHORTENED = (
+    "A text was too long for the context window of {agent}, who was shown its start and end and told how to read the "
+    "rest. To have such texts shown whole, use a model with a larger window."
+)
 _CUT_OFF = (
     "Your reply was cut off at the output limit, so none of it was run. "
     "Think less at length, and write a long file in several parts."
@@ -48,6 +55,7 @@ class ModelTurn:
         self.headers = requests.headers(thread)
         self._memo: dict[object, object] = {}
         self._system = self._masked_system = ""
+        self._stale = Stale(self.transcript)
         self._counted: _Sent | None = None
         self._last: tuple[Model, Request, int] | None = None
 
@@ -79,15 +87,72 @@ class ModelTurn:
         if due := self._journal.state.mail.due(self._thread):
             self._journal.note(MessagesRead(tuple(message.id for message in due), thread=self.thread_id))
         priced = self._price(model)
+        if priced.prepared.size > LEAST_DROPPED:
+            self._stale.count()
+            if self._stale.worth_dropping(priced.prepared.size):
+                self._drop()
+                priced = self._price(model)
         if priced.worst.input_tokens > model.room // 2:
             start_loading()
         if priced.worst.input_tokens > model.room * 0.9 and self._estimate() > model.room * 0.9:
-            upto = compaction.cut_point(self.transcript, model.room)
-            dropped = self.transcript.exchanges[self.transcript.start : upto]
-            if compaction.tokens_in(turn for exchange in dropped for turn in exchange.turns("")) > model.room // 10:
-                await self._compact(upto)
-                return self._price(model)
+            await self._make_room(model)
+            return self._price(model)
         return priced
+
+    async def _make_room(self, model: Model) -> None:
+        """Take the steps that cost least first, until the request fits."""
+        transcript, room = self.transcript, model.room
+
+        def over(share: float) -> bool:
+            self._price(model)
+            return self._estimate() > room * share
+
+        if self._shorten_outsized(model) and not over(0.9):
+            return
+        self._stale.count()
+        if self._stale.size >= max(LEAST_DROPPED, room):  # less would free too little to put a summary off for long
+            self._drop()
+            if not over(0.9):
+                return
+        upto = compaction.cut_point(transcript, room)
+        older = (turn for index in range(transcript.start, upto) for turn in transcript.turns_of(index))
+        if compaction.tokens_in(older) > room // 10:
+            await self._compact(upto, model)
+        # A very long text must leave room for some steps, or each would need a summary. Others yield only if they must.
+        while (longest := self._longest()) > _NARROWEST and over(0.75 if longest > room else 1):
+            self._shorten(max(longest * 2 // 3, _NARROWEST))
+
+    def _longest(self) -> int:
+        return max(self.transcript.longest(), system_width(self._system, self.transcript))
+
+    def _shorten_outsized(self, model: Model) -> bool:
+        """Cut any text that would take over half of the window alone. False if there is none."""
+        if outsized := self._longest() > max(model.room * 2, _NARROWEST):
+            self._shorten(max(model.room, _NARROWEST))
+        return outsized
+
+    def _shorten(self, width: int) -> None:
+        thread, transcript = self._thread, self.transcript
+        unread = set(thread.briefed if len(transcript.brief) > width else ())
+        for exchange in transcript.exchanges[transcript.start :]:
+            unread |= exchange.files_read(exchange.cut_results(width))
+        self._abridge(Shortened(width, tuple(sorted(unread)), thread=thread.id))
+        self.warn_of_cut()
+
+    def warn_of_cut(self) -> None:
+        """Tell the person, once in a run, that an agent was not shown a text whole."""
+        if "shortened" not in self._journal.state.warnings:
+            self._journal.note(Warned(_SHORTENED.format(agent=self._thread.agent), "shortened"))
+
+    def _drop(self) -> None:
+        transcript, upto = self.transcript, self._stale.upto
+        older = transcript.exchanges[max(transcript.start, transcript.dropped) : upto]
+        unread = compaction.no_longer_read(transcript, (path for each in older for path in each.files_dropped()), upto)
+        self._abridge(Dropped(upto, unread, thread=self.thread_id))
+
+    def _abridge(self, event: Compacted | Dropped | Shortened) -> None:
+        self._journal.note(event)
+        self._counted = None  # the next request does not extend the last
 
     def outdated(self) -> bool:
         self._journal.collect_mail()
@@ -125,7 +190,7 @@ class ModelTurn:
         return compaction.tokens_in_request(request)
 
     async def _recover(self, overflow: Overflow) -> None:
-        """Compact after an overflow: the server's window is smaller than assumed, or it counts tokens differently."""
+        """Make room after an overflow: the server's window is smaller than assumed, or it counts tokens differently."""
         assert self._last is not None
         model, transcript, known = self._last[0], self.transcript, self._last[0].window
         model.shrink(overflow.window or max(self._estimate(), _SMALLEST_GUESSED_WINDOW))
@@ -133,22 +198,33 @@ class ModelTurn:
             self._journal.notify(
                 f"Conversations are now kept under {model.window:,} tokens. To start so, set `context_tokens`."
             )
-        replies = [i for i, exchange in enumerate(transcript.exchanges) if exchange.reply and i >= transcript.start]
-        if replies:
-            at_least_half = replies[(len(replies) - 1) // 2] + 1
-            await self._compact(max(compaction.cut_point(transcript, model.room), at_least_half))
-        elif self._last[1].max_output_tokens == model.output_limit:
-            raise Refused(f"{overflow} The task alone is too long: shorten it, or use a larger model.", Cost())
+        if self._shorten_outsized(model):
+            return
+        last = len(transcript.exchanges) - 1
+        if seen := [index for index in range(transcript.start, last) if transcript.exchanges[index].reply]:
+            at_least_half = seen[len(seen) // 2] + 1
+            await self._compact(max(compaction.cut_point(transcript, model.room), at_least_half), model)
+        elif model.window < known or self._last[1].max_output_tokens != model.output_limit:
+            return  # the next request is fitted to the new limits
+        elif (longest := self._longest()) > _NARROWEST:
+            self._shorten(max(longest // 2, _NARROWEST))
+        elif transcript.exchanges[last].reply:  # too large even when cut, as with hundreds of calls
+            await self._compact(last + 1, model)
+        else:
+            advice = "The agent's commands and prompt are too long for it: give it fewer, or use a larger model."
+            raise Refused(f"{overflow} {advice}", Cost())
 
-    async def _compact(self, upto: int) -> None:
+    async def _compact(self, upto: int, model: Model) -> None:
         summariser = _Summariser(self, upto)
         try:
             summary = (await self._gateway.complete(self.entry, summariser))[1].text
         except (Overflow, Refused):
             summary = ""
         plain = summary.strip() or compaction.steps_to_summarise(self.transcript, upto, room=500)
-        self._journal.note(Compacted(plain, upto, thread=self.thread_id))
-        self._counted = None
+        read = (path for each in self.transcript.exchanges[self.transcript.start : upto] for path in each.files_read())
+        unread = compaction.no_longer_read(self.transcript, read, upto)
+        self._abridge(Compacted(plain, upto, unread, thread=self.thread_id))
+        self._shorten_outsized(model)
 
 
 class _Summariser:

@@ -8,13 +8,17 @@ if TYPE_CHECKING:
     import tiktoken
 
 _VOCABULARY = "openai-community/gpt2"  # tiktoken's own downloads have no timeout, and many networks block them
+_PIECE = 4000  # characters; tiktoken's time grows faster than the length of an unbroken word
+_MOST_ENCODED = 1_000_000
 _loaded: "list[tiktoken.Encoding]" = []
 
 
 def count_tokens(text: str) -> int:
     """By tiktoken once its vocabulary is there, and by length until then: no agent waits for a download."""
     start_loading()
-    return len(_loaded[0].encode_ordinary(text)) if _loaded else len(text.encode()) // 3 + 1
+    if not _loaded or len(text) > _MOST_ENCODED:
+        return len(text.encode()) // 3 + 1
+    return sum(len(_loaded[0].encode_ordinary(text[start : start + _PIECE])) for start in range(0, len(text), _PIECE))
 
 
 @cache

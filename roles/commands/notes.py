@@ -1,8 +1,14 @@
-"""The team's shared memory."""
+"""The team's shared memory, and an agent's own earlier steps."""
+
+from typing import Protocol
 
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import TeamContext
 from crew.roles.command import builtin
+
+
+class _Rereading(TeamContext, Protocol):
+    def reread(self, what: str, start: int) -> str: ...
 
 
 @builtin("journal", group="teamwork", needs="memory")  # the store merges duplicates
@@ -14,7 +20,18 @@ async def remember(ctx: TeamContext, text: str) -> str:
     return "Remembered."
 
 
-@builtin("read", group="teamwork", needs="notes")
+@builtin("read", group="teamwork", needs="memory")
 async def recall(ctx: TeamContext, query: str) -> str:
     """Search the team's memory, and your own earlier steps."""
     return "\n".join(f"- {note}" for note in await ctx.recall(query)) or "Nothing was found."
+
+
+@builtin("read", comes_with="read_file", needs="notes")
+async def reread(ctx: _Rereading, what: str, start: int = 0) -> str:
+    """Read a part of this conversation that was cut, dropped or summarised.
+
+    Args:
+        what: The name that a note gave, or words to search for.
+        start: The character to start at.
+    """
+    return ctx.reread(what, start)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from crew.models.gateway import Gateway
 from crew.protocols.events import Retried
 from crew.protocols.records import Agent, Task
-from crew.protocols.text import clip, one_line
+from crew.protocols.text import clip, one_line, some_of
 from crew.protocols.threads import Thread
 from crew.roles.commands.contexts import card_path
 from crew.roles.supervision.reflector import digest
@@ -20,15 +20,18 @@ from crew.runtime.briefing.evidence import evidence
 from crew.runtime.briefing.files import Files
 from crew.runtime.briefing.project import baseline_result, workspace_facts
 from crew.runtime.briefing.recalled import Recalled
+from crew.runtime.briefing.said import said_for
 from crew.runtime.briefing.situation import WHOLE_GOAL
 from crew.runtime.live_journal import LiveJournal
 from crew.teamfile.setup import Setup
 
 _MOST_ROOM = 120_000
 _MOST_BASELINE = 4000
+_MOST_PATHS = 200
 # With the short profile, each token of a prompt may take a twentieth of a second.
 _SHORT_BASELINE, _SHORT_NOTES = 900, 1
 _LESSONS = "The user has taught these lessons. Follow them. In a conflict, the higher number is newer and wins"
+_SAID = "The user has also said"
 
 
 class Briefer:
@@ -104,6 +107,7 @@ class Briefer:
             {
                 "Goal": self._state.started.goal,
                 _LESSONS: self._recalled.lessons(agent.name, question),
+                _SAID: "\n".join(said_for(self._state, agent.name)),
                 "Your tasks": "\n".join(
                     f"- {t.task.id}, {t.status}: {one_line(t.task.description, 400)} {one_line(t.summary, 600)}"
                     for t in own[-10:]
@@ -125,16 +129,20 @@ class Briefer:
         return _sections({**digest(self._state, self._journal.transcripts, cards, time.time()), **lessons})
 
     def _assignment(self, task: Task, heading: str, reader: Agent) -> dict[str, str]:
-        said = self._state.mail.said_by_person(task.agent, task.id)
         template = task.template and self._files.text(template_path(task.template))
+        instructions = self._files.instructions(self._room(reader) // 4)
+        # What all tasks have in common comes first, so that a provider's cache serves it to the next one too.
+        common = {} if self._short(reader) else instructions
         return {
             "Goal": self._state.started.goal,
+            **common,
             heading: "" if task.description == WHOLE_GOAL else task.description,
             _LESSONS: self._recalled.lessons(reader.name, task.description, about=task.agent),
-            "The user has also said": "\n".join(f"- {m.text}" for m in said if m.text not in task.description),
-            **self._files.instructions(self._room(reader) // 4),
-            "Inputs": ", ".join(task.inputs),
-            "Outputs": ", ".join(task.outputs),
+            _SAID: "\n".join(said_for(self._state, task.agent, task)),
+            **instructions,
+            "Instructions for subfolders": "\n\n".join(self._state.tasks[task.id].instructions.values()),
+            "Inputs": some_of(task.inputs, _MOST_PATHS),
+            "Outputs": some_of(task.outputs, _MOST_PATHS),
             "Template that Markdown outputs must follow": template,
             "Schema that JSON outputs must fit": msgspec.json.encode(task.schema).decode() if task.schema else "",
         }

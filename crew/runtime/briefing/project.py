@@ -1,17 +1,18 @@
 """What agents who plan or change files are told of the project, so that they need not find it out."""
 
 from crew.protocols.events import BaselineEnded, GitSeen
+from crew.protocols.text import some_of
 from crew.roles.verification.checks import excerpt
 from crew.teamfile.schema import TeamSpec
 
 
 def workspace_facts(team: TeamSpec, git: GitSeen | None) -> str:
     if isinstance(network := team.sandbox.network, list):
-        facts = [f"The network is off for shell commands, but for HTTP and HTTPS to: {', '.join(network)}"]
+        facts = [f"The network is off for shell commands, but for HTTP and HTTPS to: {some_of(network)}"]
     else:
         facts = [f"The network is {'on' if network else 'off'} for shell commands."]
     if team.protect:
-        facts.append(f"Nobody can change these files: {', '.join(team.protect)}")
+        facts.append(f"Nobody can change these files: {some_of(team.protect)}")
     if git:
         facts.append(f"Git is on {'the commit' if git.detached else 'the branch'} {git.branch}.")
     if git and git.uncommitted:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from crew.models.gateway import Model
 from crew.protocols.conversation import Request, Situation
 from crew.protocols.records import Agent
+from crew.protocols.shortening import shorten_markdown
 from crew.protocols.state import State
 from crew.protocols.threads import Thread
 from crew.protocols.transcript import Transcript
@@ -19,18 +20,24 @@ from crew.runtime.briefing.system_prompt import system_prompt
 from crew.runtime.live_journal import LiveJournal
 from crew.teamfile.setup import Setup
 
+_SYSTEM_EXTRA = 6000  # characters that a system prompt gets beyond other texts, so that a usual one is never cut
+
 
 class Requests:
     def __init__(self, setup: Setup, journal: LiveJournal, toolbox: Toolbox, files: Files, recalled: Recalled) -> None:
         self._setup, self._toolbox, self._files, self._recalled = setup, toolbox, files, recalled
         self._state, self._transcripts = journal.state, journal.transcripts
+        self._scrub = journal.secrets.scrub
         self._systems: dict[tuple[Agent, str, bool], str] = {}
 
     def next(self, thread: Thread, model: Model, headers: dict[str, str], memo: dict[Any, Any]) -> Request:
         agent = self._state.agents[thread.agent]
         short, transcript = model.endpoint.short, self._transcripts[thread.id]
+        system = self.system(thread, short)
+        if transcript.width:
+            system = shorten_markdown(self._scrub(system), transcript.width + _SYSTEM_EXTRA, "system")
         return Request(
-            self._system(agent, thread, short),
+            system,
             transcript.turns(model.endpoint.entry),
             self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, thread, transcript, short)),
             model.output_limit,
@@ -45,8 +52,9 @@ class Requests:
         names = {"X-Crew-Run": self._state.started.run, "X-Crew-Agent": thread.agent, "X-Crew-Task": thread.task_id}
         return {header: quote(name, safe="") for header, name in names.items() if name}
 
-    def _system(self, agent: Agent, thread: Thread, short: bool) -> str:
+    def system(self, thread: Thread, short: bool) -> str:
         """The same in every request, so that prompt caches hit, but for the card of the thread's context."""
+        agent = self._state.agents[thread.agent]
         if (key := (agent, thread.kind, short)) not in self._systems:
             self._systems[key] = system_prompt(self._setup, self._state, self._toolbox, agent, thread.kind, short)
         if not thread.context:
@@ -60,12 +68,18 @@ class Requests:
         return situation(self._state, thread, transcript, self._setup.check(), lessons, self._files.exists)
 
 
+def system_width(system: str, transcript: Transcript) -> int:
+    """The width below which a request's system prompt would be cut further."""
+    width = len(system) - _SYSTEM_EXTRA
+    return min(width, transcript.width or width)
+
+
 def offer(setup: Setup, state: State, thread: Thread, transcript: Transcript, short: bool = False) -> Offer:
     """Which of the things that commands need this conversation lacks."""
     present: dict[Need, object] = {
         "teammates": len(setup.team.agents) > 1 or state.agents[thread.agent].count > 1 < len(state.tasks),
         "memory": setup.team.memory,
-        "notes": setup.team.memory or transcript.start,
+        "notes": transcript.abridged,
         "python": thread.briefed and all(path.endswith(".py") for path in thread.briefed),
     }
     return Offer(short, frozenset(need for need, there in present.items() if not there))

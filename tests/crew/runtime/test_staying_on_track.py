@@ -75,12 +75,6 @@ def test_a_smaller_window_than_stated_is_learnt_from_the_overflow(project, serve
     assert project.run().status == "done" and len(server.requests) == 11
 
 
-def test_a_task_that_cannot_fit_fails_with_the_reason(project, server):
-    project.solo(DONE, job={"description": "word " * 9000})
-    server.window = 5000
-    assert "too long" in project.run().tasks[0].summary
-
-
 def test_a_summary_reaches_a_later_run_unasked(project, server):
     project.solo("The invoice service listens on port 8443.", memory="m")
     project.run(goal="Find the port of the invoice service.")
