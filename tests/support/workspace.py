@@ -34,7 +34,8 @@ class Bench:
     async def record(self, events):
         for event in events:
             self.state.apply(event)
-            self.changes.append(event)
+            if not isinstance(event, ev.Warned):  # those are in the state
+                self.changes.append(event)
 
     def put(self, path, content):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
