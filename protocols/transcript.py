@@ -1,6 +1,6 @@
 """The fold of each conversation's messages, from which each request is derived."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -21,7 +21,6 @@ class Exchange:
     results: list[ev.CommandFinished] = field(default_factory=list)
     told: list[ev.Noted | ev.Message] = field(default_factory=list)
     asked: dict[int, list[ev.Asked]] = field(default_factory=dict)  # what its calls asked a person, by call
-    answers: dict[int, str] = field(default_factory=dict)  # what the person thereby laid down, by call
 
     def turns(self, model: str, index: int = 0, width: int = 0, dropped: bool = False) -> Iterator[Turn]:
         """`index` is its place in the transcript. The reply, the results and the rest each get `width` characters."""
@@ -72,8 +71,16 @@ class Exchange:
 
     def _droppable(self) -> list[int]:
         """A person's answer and the reason for a setback never go stale."""
-        bulky = (number for number, result in enumerate(self.results) if len(result.text) > BULKY)
-        return [number for number in bulky if number not in self.answers and not self.results[number].setback]
+        return [
+            number
+            for number, result in enumerate(self.results)
+            if len(result.text) > BULKY and not result.setback and not self._is_answer(number)
+        ]
+
+    def _is_answer(self, number: int) -> bool:
+        result = self.results[number]
+        may_be_refusal = not result.ok and result.exit_code is None
+        return any(asked.kind == "question" or may_be_refusal for asked in self.asked.get(number, ()))
 
     def _argument_sizes(self) -> list[int]:
         return [len(as_text(value)) for call in self.reply.calls for value in call.args.values()] if self.reply else []
@@ -95,6 +102,7 @@ class Exchange:
 class Transcript:
     brief: str
     exchanges: list[Exchange] = field(default_factory=lambda: [Exchange()])
+    answers: Mapping[str, str] = field(default_factory=dict)  # the state's own, which grows
     summary: str = ""
     start: int = 0  # the exchanges before this one have been summarised
     dropped: int = 0  # those before this one have stubs for their bulky texts
@@ -126,7 +134,8 @@ class Transcript:
         """What no summary replaces: a person's messages and answers, and the instructions for subfolders."""
         kept: list[str] = []
         for exchange in self.exchanges[: self.start]:
-            kept += (f"[Crew] {answer}" for answer in exchange.answers.values())
+            asked = (each for by_call in exchange.asked.values() for each in by_call)
+            kept += (f"[Crew] {text}" for each in asked if (text := answer_text(each, self.answers.get(each.id))))
             kept += (told_text(told) for told in exchange.told if _is_laid_down(told))
         return kept
 
@@ -140,16 +149,16 @@ class Transcript:
             sizes.append((size, self.widths.get(index, 0)))
         return max(min(size, width or size) for size, width in sizes)
 
-    def add_result(self, result: ev.CommandFinished, answers: dict[str, str]) -> None:
-        last = self.exchanges[-1]
-        asked = last.asked.get(len(last.results), ())
-        if said := "\n".join(filter(None, (answer_text(each, answers.get(each.id)) for each in asked))):
-            last.answers[len(last.results)] = said
-        last.results.append(result)
+    def add_result(self, result: ev.CommandFinished) -> None:
+        self.exchanges[-1].results.append(result)
         self._has_cut_result |= bool(result.whole)
 
-    def abridge(self, event: ev.Compacted | ev.Dropped | ev.Shortened) -> None:
+    def unsettle(self) -> None:
+        """Have the next request derive all its turns again."""
         self._settled_for = None
+
+    def abridge(self, event: ev.Compacted | ev.Dropped | ev.Shortened) -> None:
+        self.unsettle()
         if isinstance(event, ev.Dropped):
             self.dropped = event.upto
         elif isinstance(event, ev.Shortened):
@@ -176,14 +185,17 @@ class Transcripts(dict[str, Transcript]):
 
     def apply(self, event: ev.Event, state: State) -> None:
         if isinstance(event, ev.ThreadOpened):
-            self[event.thread] = Transcript(event.brief)
+            self[event.thread] = Transcript(event.brief, answers=state.answers)
+        elif isinstance(event, ev.Answered):  # a post, which must mean the same wherever it lands
+            if (asked := state.asked_by_id.get(event.id)) and asked.thread in self:
+                self[asked.thread].unsettle()
         elif transcript := self.get(event.thread):
             last = transcript.exchanges[-1]
             match event:
                 case ev.Replied():
                     transcript.exchanges.append(Exchange(event))
                 case ev.CommandFinished():
-                    transcript.add_result(event, state.answers)
+                    transcript.add_result(event)
                 case ev.Asked():
                     last.asked.setdefault(len(last.results), []).append(event)
                 case ev.Noted():

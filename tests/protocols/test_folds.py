@@ -71,7 +71,8 @@ class RandomRun:
         else:
             yield ev.CallStarted(n, "m", Cost(0.2, 10, 10))
             yield from [ev.Replied(text, calls=self.pick([(), (Call(f"k{n}", "shell", {"x": text}),)]), model="m")] * 2
-            yield self.pick([ev.Noted("advice", text), ev.Compacted(text, len(self.transcripts[thread.id].exchanges))])
+            upto = len(self.transcripts[thread.id].exchanges)
+            yield self.pick([ev.Noted("advice", text), ev.Compacted(text, upto), ev.Dropped(upto), ev.Shortened(5)])
         if due := self.state.mail.due(thread):
             yield from [ev.MessagesRead(tuple(message.id for message in due))] * 6
 
