@@ -44,6 +44,9 @@ def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, 
                 name = obtain(endpoint.spec.name, say)
                 tiny = bool((weights := find(name.removeprefix(LOCAL))) and weights.tiny)
                 endpoint = replace(resolve(entry, spec.model_copy(update={"name": name}), {}), tiny=tiny)
+            if endpoint.chosen_by_key:
+                found = endpoint.spec
+                say(f"Using {found.provider}:{found.name}, since {found.api_key_env} is set. --model chooses another.")
             endpoints[entry] = endpoint
             wanted.append(spec.fallback)
     return endpoints

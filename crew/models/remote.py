@@ -16,7 +16,7 @@ from crew.models.reader import ReplyReader
 from crew.models.transport import Transport
 from crew.protocols.conversation import Completion, Request
 from crew.protocols.events import Replied
-from crew.teamfile.providers import PROVIDERS
+from crew.teamfile.apis import APIS
 
 _TOOL_PARAMS = frozenset({"tool_choice", "parallel_tool_calls"})  # refused in a request that has no tools
 
@@ -43,7 +43,7 @@ class Remote:
 
     def __init__(self, endpoint: Endpoint, socket: Path | None = None) -> None:
         self._endpoint = endpoint
-        entry = PROVIDERS[str(endpoint.spec.api)]
+        entry = APIS[str(endpoint.spec.api)]
         self._api: HttpApi = entry.load()
         self._transport = Transport(endpoint, entry.path, self._api.headers(endpoint.key), socket)
         self._quirks = Quirks()

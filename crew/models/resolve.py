@@ -1,21 +1,22 @@
 """Fills in a model entry from the environment and the price list, and connects to its provider."""
 
-import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from dataclasses import replace
 
-from crew.models.endpoint import Endpoint, is_openai
+from crew.models.access import address, choose_model, credential
+from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
 from crew.models.prices import FREE, ListPrice, Pricing, Rates, look_up
 from crew.models.provider import Provider
+from crew.models.reasoning import reasons
 from crew.protocols.errors import CrewError
-from crew.teamfile.providers import LOCAL, PROVIDERS, default_api, http_apis, local_provider
+from crew.teamfile.apis import APIS, local_api
+from crew.teamfile.providers import ANY_SERVER, PROVIDERS, provider_at
 from crew.teamfile.schema import ModelSpec
+from crew.teamfile.setup import DEFAULT_USD
 
-OPENAI_URL = "https://api.openai.com/v1"
-OPENAI_MODEL = "gpt-6.1-terra"
-
-_PRIVATE_HOST = re.compile(r"[\d.]+|[^.]+|.+\.(local|localhost|internal|lan)")
+_OUTPUT_TOKENS = 4096
+_REASONING_OUTPUT_TOKENS = 16_000
 _RESERVED_PARAMS = {
     "Set `max_output_tokens` on the model instead": "max_tokens max_completion_tokens max_output_tokens "
     "max_new_tokens n_predict num_predict ignore_eos",
@@ -33,33 +34,49 @@ def resolve(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
     """Fill in all that an entry leaves out. Its variables are expanded already."""
     try:
         _check_params(spec)
-        spec = spec.model_copy(update={"name": _name(spec, environ)})
-        if local_provider(spec.name):
+        provider, name, by_key = choose_model(spec, environ)
+        if local_api(name):
+            spec = spec.model_copy(update={"name": name, "provider": None})
             return _sized(entry, spec, FREE, spec.context_tokens or 8192, 1024)
-        return _remote(entry, spec, environ)
+        endpoint = _remote(entry, spec.model_copy(update={"name": name, "provider": provider}), environ)
+        return replace(endpoint, chosen_provider=provider, chosen_by_key=by_key)
     except CrewError as error:
         raise CrewError(f"Model '{entry}': {error}") from None
 
 
 def connect(endpoint: Endpoint) -> Provider:
-    entry = local_provider(endpoint.spec.name) or PROVIDERS[str(endpoint.spec.api)]
+    entry = local_api(endpoint.spec.name) or APIS[str(endpoint.spec.api)]
     provider: Provider = entry.load().connect(endpoint)
     return provider
 
 
 def _remote(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint:
-    url = _url(_tidy(spec.base_url) or _tidy(environ.get("OPENAI_BASE_URL", "")) or OPENAI_URL)
-    key = _key(spec, url, environ)
-    spec = spec.model_copy(update={"base_url": url, "api": spec.api or default_api(url)})
-    listed = None if spec.price and spec.context_tokens else look_up(spec.name, url)
-    pricing: Pricing | None = None
+    url = address(spec, environ)
+    variable, key = credential(spec, url, environ)
+    provider = spec.provider or provider_at(url)
+    preset = PROVIDERS[provider] if provider else ANY_SERVER
+    # OPENAI_BASE_URL asks for one of OpenAI's APIs, whoever serves it.
+    api = spec.api or (preset.api if spec.provider or spec.base_url or provider == "openai" else "chat")
+    spec = spec.model_copy(update={"base_url": url, "api": api, "provider": provider, "api_key_env": variable})
+    listed = None if preset.free or (spec.price and spec.context_tokens) else look_up(spec.name, preset.url or url)
+    pricing: Pricing | None = FREE if preset.free else None
     if price := spec.price:
         cached = price.input if price.cached_input is None else price.cached_input
         pricing = Rates(price.input, price.output, cached, price.input)
     elif listed:
         pricing = ListPrice(listed, str(spec.params.get("service_tier") or ""))
     window = spec.context_tokens or (listed.context_window if listed else None) or 128_000
-    return _sized(entry, spec, pricing, window, 4096, key)
+    endpoint = _sized(entry, spec, pricing, window, _OUTPUT_TOKENS, key)
+    roomy = spec.max_output_tokens or max(_room_to_reason(window, pricing), endpoint.max_output_tokens)
+    first = roomy if reasons(spec) else endpoint.max_output_tokens
+    return replace(endpoint, max_output_tokens=first, reasoning_output_tokens=roomy)
+
+
+def _room_to_reason(window: int, pricing: Pricing | None) -> int:
+    """A reasoning model's output limit. It leaves room for a prompt, in the window and in the default budget."""
+    tokens = _REASONING_OUTPUT_TOKENS if window >= 2 * _REASONING_OUTPUT_TOKENS else window // 4
+    usd, most = pricing.ceiling(0, tokens) if pricing else 0, 0.75 * DEFAULT_USD
+    return tokens if usd <= most else int(tokens * most / usd)
 
 
 def _sized(entry: str, spec: ModelSpec, pricing: Pricing | None, window: int, usual: int, key: str = "") -> Endpoint:
@@ -70,57 +87,6 @@ def _sized(entry: str, spec: ModelSpec, pricing: Pricing | None, window: int, us
             "Lower it, or raise `context_tokens`."
         )
     return Endpoint(entry, spec, window, output, pricing, key)
-
-
-def _tidy(pasted: str) -> str:
-    return pasted.strip(" \t\r\n\u00a0\u200b\ufeff\"'`“”‘’")
-
-
-def _name(spec: ModelSpec, environ: Mapping[str, str]) -> str:
-    if name := _tidy(spec.name) or _tidy(environ.get("CREW_MODEL", "")):
-        return name
-    if _tidy(spec.base_url):
-        raise CrewError("it has a `base_url` but no `name`. Set `name` to what that server calls the model.")
-    hints = (spec.api_key_env, environ.get("OPENAI_API_KEY", ""), environ.get("OPENAI_BASE_URL", ""))
-    return OPENAI_MODEL if any(map(_tidy, hints)) else LOCAL
-
-
-def _url(given: str) -> str:
-    try:
-        parts = urlsplit(given if "://" in given else f"//{given}")
-        host, port = parts.hostname or "", parts.port
-        host.encode("idna")
-    except ValueError:
-        host = ""
-    if not host or parts.scheme not in ("", "http", "https") or re.search(r"\s", given):
-        # The address is not quoted, as it may hold a password.
-        raise CrewError(f"`base_url` (or OPENAI_BASE_URL) is not an HTTP address. Write it like {OPENAI_URL}.")
-    scheme = parts.scheme or ("http" if port != 443 and _PRIVATE_HOST.fullmatch(host) else "https")
-    path = parts.path.rstrip("/")
-    for api in http_apis().values():
-        path = path.removesuffix(f"/{api.path}")
-    if not path and host == "api.openai.com":
-        path = "/v1"
-    return parts._replace(scheme=scheme, path=path, fragment="").geturl()
-
-
-def _key(spec: ModelSpec, url: str, environ: Mapping[str, str]) -> str:
-    named = _tidy(spec.api_key_env).removeprefix("$")
-    has_login = "@" in urlsplit(url).netloc
-    if named and has_login:
-        raise CrewError("`base_url` holds a login and `api_key_env` names a key, but only one can be sent. Remove one.")
-    variable = named or ("" if _tidy(spec.base_url) or has_login else "OPENAI_API_KEY")
-    key = _tidy(environ.get(variable, "")).removeprefix("Bearer ")
-    if named and not key:
-        if re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]{1,24}", named):
-            raise CrewError(f"`api_key_env` names {named}, which is not set. Set it to the key.")
-        raise CrewError("`api_key_env` names no variable that is set. It takes a variable's name, not the key itself.")
-    if not key and is_openai(url):
-        advice = "Set OPENAI_API_KEY" if variable else "With a `base_url`, add `api_key_env: OPENAI_API_KEY`"
-        raise CrewError(f"OpenAI needs a key. {advice}; for another server, set `base_url`.")
-    if not (key.isascii() and key.isprintable()):
-        raise CrewError(f"the key in {variable} holds a line break or a character that no key has. Copy it again.")
-    return key
 
 
 def _check_params(spec: ModelSpec) -> None:

@@ -34,8 +34,8 @@ def _widen(schema: dict[str, Any], empty: bool) -> dict[str, Any]:
 
 def _forms(schema: dict[str, Any]) -> list[dict[str, Any]]:
     match schema:
-        case {"enum": _}:
-            return [schema, _VARIABLE]
+        case {"enum": choices}:
+            return [schema, _VARIABLE, *([{"const": False}] if "off" in choices else [])]
         case {"type": "string"}:
             return [_TEXT]
         case {"type": "integer" | "number"}:

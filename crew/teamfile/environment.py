@@ -10,12 +10,13 @@ from crew.memory.env_file import read_env_file, read_variables, secrets_in_file
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets, url_passwords
+from crew.teamfile.providers import PROVIDERS
 from crew.teamfile.rules import rules_of
 from crew.teamfile.setup import Setup
 from crew.teamfile.variables import VARIABLE
 from crew.workspace.rules import Rules
 
-_CHOOSE_THE_MODEL = ("CREW_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+_CHOOSE_THE_MODEL = ("CREW_MODEL", *(entry.url_variable for entry in PROVIDERS.values() if entry.url_variable))
 _MOST_WARNINGS = 5
 
 

@@ -73,6 +73,7 @@ class Reader:
         word = plain_name(text)
         number = _number(word)
         if kind is Literal:
+            word = "off" if "off" in choices and _BOOLEANS.get(word) is False else word
             chosen = next((choice for choice in choices if choice in (word, number)), None)
             if chosen is None:
                 nearest = suggest(word, map(str, choices))

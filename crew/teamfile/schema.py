@@ -3,13 +3,14 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, WithJsonSchema, field_validator
 from pydantic_core import PydanticCustomError
 
 from crew.protocols.lenient import Many, Spec, Text
 from crew.protocols.tasks import MAX_ATTEMPTS, FixedTaskSpec
-from crew.teamfile.providers import LOCAL as LOCAL
-from crew.teamfile.providers import http_apis
+from crew.teamfile.apis import LOCAL as LOCAL
+from crew.teamfile.apis import http_apis
+from crew.teamfile.providers import PROVIDERS
 
 
 def _switch_or_hosts(given: Any) -> bool | list[str]:
@@ -25,9 +26,11 @@ def _switch_or_hosts(given: Any) -> bool | list[str]:
 
 if TYPE_CHECKING:
     ApiName = str
+    ProviderName = str
     Network = bool | list[str]
 else:
     ApiName = Literal[*http_apis()]
+    ProviderName = Literal[*PROVIDERS]
     # `Any`, since the reader takes a union for its first member.
     _FORMS = {"anyOf": [{"type": "boolean"}, {"type": "array", "items": {"type": "string"}}]}
     Network = Annotated[Any, AfterValidator(_switch_or_hosts), WithJsonSchema(_FORMS)]
@@ -43,8 +46,10 @@ class Price(Spec):
 
 class ModelSpec(Spec):
     name: Text = Field(
-        default="", description="The server's name for it, or local:HUB_REPO_OR_PATH for an embedded model."
+        default="",
+        description="The server's name for it, PROVIDER:NAME, or local:HUB_REPO_OR_PATH for an embedded one.",
     )
+    provider: ProviderName | None = Field(default=None, description="Sets the address, key variable and API.")
     base_url: Text = ""
     api_key_env: Text = Field(default="", description="The environment variable that holds the key.")
     api: ApiName | None = None
@@ -60,11 +65,16 @@ class ModelSpec(Spec):
     price: Price | None = Field(default=None, description="Looked up when left out.")
     rpm: float | None = Field(default=None, gt=0, description="Requests a minute, for the whole team.")
     tpm: float | None = Field(default=None, gt=0, description="Tokens a minute, for the whole team.")
-    timeout_seconds: float = Field(default=120, gt=0, description="For one request.")
+    timeout_seconds: float = Field(default=120, gt=0, description="The longest that the server may stay silent.")
     retry_seconds: float = Field(default=300, ge=0, description="How long an outage is waited out.")
     fallback: Text = Field(default="", description="The entry that takes over after that.")
     stream: bool = True
     params: dict[str, Any] = Field(default={}, description="Passed through in every request.")
+
+    @field_validator("reasoning", mode="before")
+    @classmethod
+    def _false_is_off(cls, given: Any) -> Any:
+        return "off" if given is False else given  # as other YAML libraries read a bare `off`
 
 
 class AgentSpec(Spec):

@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from crew.memory.env_file import read_env_file
 from crew.protocols.errors import CrewError
 from crew.protocols.lenient import Spec
 from crew.protocols.records import Agent, Budget
@@ -14,6 +15,7 @@ from crew.protocols.tasks import MAX_ATTEMPTS, FixedTaskSpec
 from crew.protocols.text import plain_name, suggest
 from crew.roles.catalog import make_agent
 from crew.teamfile.placeholders import fill, fill_command
+from crew.teamfile.providers import PROVIDERS, split_name
 from crew.teamfile.schema import LOCAL, BudgetSpec, McpSpec, ModelSpec, TeamSpec
 from crew.teamfile.variables import SECRET_NAME, VARIABLE, expand, map_text, secret_parts, texts
 
@@ -75,7 +77,7 @@ class Setup(Spec):
 
     def _models_with(self, model: str) -> dict[str, ModelSpec]:
         default = self.models["default"]
-        by_name = (key for key, spec in self.models.items() if spec.name == model)
+        by_name = (key for key, spec in self.models.items() if model in (spec.name, f"{spec.provider}:{spec.name}"))
         entry = plain_name(model) if plain_name(model) in self.models else next(by_name, None)
         if entry == "default":
             return self.models
@@ -87,9 +89,22 @@ class Setup(Spec):
             return models | {"default": models[entry]}
         if model.startswith(LOCAL) or default.name.startswith(LOCAL):
             return self.models | {"default": ModelSpec(name=locate_model(model, Path.cwd()))}
-        # The server stays, but what the file says of another model is not true of this one.
-        stale = dict.fromkeys(["price", "context_tokens"] if default.name else [])
-        return self.models | {"default": default.model_copy(update={"name": model, **stale})}
+        return self.models | {"default": self._renamed(default, model)}
+
+    def _renamed(self, spec: ModelSpec, model: str) -> ModelSpec:
+        """The entry for another model: on the same server, unless the name starts with another provider's."""
+        stale = {"price", "context_tokens"} if spec.name else set()  # said of the old model
+        provider = spec.provider
+        if not spec.base_url and (provider not in (None, "openai") or not self._has_openai_address()):
+            provider = provider or split_name(spec.name)[0]
+            if (named := split_name(model)[0]) and named != (provider or "openai"):
+                stale |= {"api_key_env", "api", *(("params", "rpm", "tpm") if spec.name or provider else ())}
+            provider = named or provider
+        return ModelSpec.model_validate(spec.model_dump(exclude=stale) | {"name": model, "provider": provider})
+
+    def _has_openai_address(self) -> bool:
+        variables = read_env_file(self.folder / ".env").variables | dict(os.environ)
+        return bool(variables.get(PROVIDERS["openai"].url_variable, "").strip())
 
     def fill(self, text: str) -> str:
         return fill(text, self.team.inputs)
@@ -147,7 +162,8 @@ class Setup(Spec):
 
     def secret_names(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         """The environment variables whose values are secrets."""
-        names = {"OPENAI_API_KEY", "CREW_TOKEN", *filter(SECRET_NAME.search, environ)}
+        names = {"CREW_TOKEN", *filter(SECRET_NAME.search, environ)}
+        names.update(entry.key_variable for entry in PROVIDERS.values() if entry.key_variable)
         names.update(X_KEYS if "post_tweet" in self.granted() else ())
         names.update(spec.api_key_env for spec in self.models.values() if spec.api_key_env)
         specs = [spec.model_dump() for spec in (*self.models.values(), *self.team.mcp.values())]

@@ -1,1 +1,1 @@
-"""One module for each HTTP API. `crew.teamfile.providers` lists them."""
+"""One module for each HTTP API. `crew.teamfile.apis` lists them."""

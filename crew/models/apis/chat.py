@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from crew.models.apis.chat_reader import ChatReader
-from crew.models.endpoint import Endpoint, is_openai
+from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
 from crew.models.quirks import Quirks
 from crew.models.remote import HttpApi
@@ -19,7 +19,7 @@ Message = dict[str, Any]
 
 def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any]:
     # A server silently ignores the name that it does not know, so send the likelier one.
-    openai = is_openai(endpoint.spec.base_url)
+    openai = endpoint.provider.limit_field == "max_completion_tokens"
     limit = "max_completion_tokens" if openai != ("other_limit" in quirks.flags) else "max_tokens"
     body: dict[str, Any] = {"messages": _messages(request, quirks), limit: request.max_output_tokens}
     if request.tools:

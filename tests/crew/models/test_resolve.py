@@ -7,11 +7,13 @@ from genai_prices import Usage, calc_price
 from openai.types import ChatModel
 
 from crew.models.prices import CachingCost
-from crew.models.resolve import OPENAI_MODEL, OPENAI_URL, resolve
+from crew.models.resolve import resolve
 from crew.protocols.errors import CrewError
 from crew.protocols.records import Cost
+from crew.teamfile.providers import PROVIDERS
 from crew.teamfile.schema import ModelSpec
 
+OPENAI_MODEL, OPENAI_URL = PROVIDERS["openai"].default_model, PROVIDERS["openai"].url
 KEY = {"OPENAI_API_KEY": "sk-openai"}
 OTHER = {"name": "mine", "base_url": "http://localhost:8000/v1"}
 
@@ -37,7 +39,7 @@ def test_the_default_is_a_listed_model_on_the_responses_api():
     found = endpoint()
     assert found.spec.name in get_args(ChatModel)
     assert (found.spec.base_url, found.spec.api, found.key) == (OPENAI_URL, "responses", "sk-openai")
-    assert found.pricing and found.context_tokens > 128_000 and found.max_output_tokens == 4096
+    assert found.pricing and found.context_tokens > 128_000 and found.max_output_tokens == 16_000
 
 
 def test_an_embedded_model_is_free_and_small():
