@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from crew.protocols.events import Checked, Event, FileChanged, Probed
 from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Record, Result, Task, WebAccess
+from crew.protocols.secrets import Secrets
 from crew.protocols.spending import Reservation
 from crew.protocols.state import State
 from crew.protocols.threads import Thread
@@ -85,6 +86,9 @@ class AgentContext(Protocol):
         """The commands that wait for a person."""
 
     @property
+    def secrets(self) -> Secrets: ...
+
+    @property
     def workspace(self) -> Workspace: ...
 
     async def thread(self) -> Thread: ...
@@ -155,3 +159,6 @@ class TeamContext(AgentContext, Protocol):
     async def remember(self, text: str) -> None: ...
 
     async def recall(self, query: str) -> list[str]: ...
+
+    def reread(self, what: str, start: int) -> str:
+        """A page of this conversation's text with this name, or else the passages that match these words."""

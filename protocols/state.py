@@ -407,6 +407,8 @@ class State:
         if event.after is None:
             thread.seen.pop(event.path, None)
         elif thread.seen.get(event.path, event.before) == event.before and not event.overlap:
+            if event.before and event.path not in thread.seen:  # changing a file is not reading it
+                thread.parts_read[event.path] = [(0, 0)]
             thread.seen[event.path] = event.after
         for task in self.lineage(thread.task_id):
             task.originals.setdefault(event.path, event.before)

@@ -14,7 +14,7 @@ from crew.protocols.conversation import Tool
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Result, ThreadKind
-from crew.protocols.text import plain_name
+from crew.protocols.text import approves
 from crew.roles.schemas import plain_schema
 
 Action = Callable[..., Awaitable[str | Result]]
@@ -25,7 +25,7 @@ Action = Callable[..., Awaitable[str | Result]]
 #   files: complete the file changes that it recorded, or run it again if there are none.
 #   never: tell the agent that it was interrupted.
 Recovery = Literal["read", "journal", "files", "never"]
-# What a command is useless without. `notes` are the team's memory or the conversation's summarised steps,
+# What a command is useless without. `notes` are texts of the conversation that were cut, dropped or summarised,
 # and `python` is a task whose files are all Python.
 Need = Literal["", "teammates", "memory", "notes", "python"]
 # Roles are given commands by group. A command with none is only for the agents that a team file gives it to.
@@ -159,5 +159,5 @@ def builtin(recovery: Recovery, **properties: Any) -> Callable[[Action], Builtin
 
 async def require_approval(ctx: AgentContext, what: str) -> None:
     answer = await ctx.ask_person("approval", what)
-    if plain_name(answer).rstrip(".!") != "yes":
+    if not approves(answer):
         raise CommandError(f"The user refused this, so it was not done. They said: {answer}")

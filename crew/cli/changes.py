@@ -41,6 +41,10 @@ def undo(run: RunId) -> None:
         with closing(folder.journal()) as journal:
             journal.append([row(Undone(tuple(undone.left)))])
     echo(f"Put back {len(undone.restored)} file(s) in {state.started.workspace}.")
+    for path in undone.restored:
+        echo(f"  {one_line(path, 300)}{' (removed)' * (state.files[path].original is None)}")
+    if undone.restored:
+        echo(f"What was taken out is still in: crew diff {folder.id}")
     if undone.history:
         echo("Restored in git:")
         for line in undone.history:

@@ -80,6 +80,8 @@ def _lines(event: ev.Event, state: State) -> list[str]:
             return [f"committed the work to the branch {event.name}"]
         case ev.Undone():
             return [f"its changes were undone{f', except for {len(event.left)}' if event.left else ''}"]
+        case ev.Dropped():
+            return ["dropped its older results"]
         case ev.Compacted():
             return ["summarised its earlier steps"]
         case ev.Asked():

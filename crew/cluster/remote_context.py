@@ -15,7 +15,7 @@ from crew.protocols.conversation import Tool
 from crew.protocols.events import Event
 from crew.protocols.ports import AgentContext
 from crew.protocols.records import Call, Outcome, Result
-from crew.protocols.secrets import MASK
+from crew.protocols.secrets import MASK, Secrets
 from crew.protocols.threads import Thread
 from crew.roles.catalog import BUILTINS, group_of
 from crew.roles.command import Builtin, Recovery
@@ -32,6 +32,7 @@ class RemoteContext:
         self.agent = start.agent
         self.guarded: Sequence[str] = start.guarded
         self.workspace = self.copy.view(start.state.thread.id, start.agent.writable)
+        self.secrets = Secrets([])  # a worker is sent none, so only passwords in URLs are found
         self._concluded = False
         self._interrupted: str | None = None  # a call's id
         self._block = anyio.CancelScope()

@@ -65,7 +65,7 @@ class LocalContext:
 
     async def record(self, event: ev.Event) -> None:
         if isinstance(event, ev.CommandStarted):
-            await self.run.waits.until_unpaused(self.own)
+            await self.run.waits.until_allowed(self.own)
         await self._journal.record([event])
 
     async def ask_model(self) -> None:
@@ -197,7 +197,6 @@ class LocalContext:
         return notes + rereading.search(dict(rereading.earlier_texts(self._turn.transcript, hidden_only=True)), query)
 
     def reread(self, what: str, start: int) -> str:
-        """A page of the text with this name, or else the passages that match these words."""
         model, transcript = self.run.gateway.serving(self._turn.entry), self._turn.transcript
         texts = dict(rereading.earlier_texts(transcript))
         texts["system"] = self.secrets.scrub(self.run.requests.system(self.own, model.endpoint.short))

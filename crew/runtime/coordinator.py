@@ -89,7 +89,7 @@ class Coordinator:
     async def _work(self, interrupted_threads: list[str]) -> None:
         async def with_tools() -> None:
             run = self._run
-            tools = open_tools(run.setup, run.environment, run.workspace.tree.root, run.folder.path)
+            tools = open_tools(run.setup, run.environment, run.workspace.tree.root, run.folder.path, run.journal.notify)
             async with tools as commands, self._open_engine(run) as self._engine:
                 run.toolbox.add(commands)
                 await self._coordinate(interrupted_threads)

@@ -83,7 +83,7 @@ class ModelTurn:
         raise Refused(f"{_MAX_UNUSABLE} replies in a row {fault}.", Cost())
 
     async def compose(self, model: Model) -> PricedRequest:
-        await self._waits.until_unpaused(self._thread)
+        await self._waits.until_allowed(self._thread)
         if due := self._journal.state.mail.due(self._thread):
             self._journal.note(MessagesRead(tuple(message.id for message in due), thread=self.thread_id))
         priced = self._price(model)

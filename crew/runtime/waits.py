@@ -35,7 +35,7 @@ class Waits:
         self._journal.note(Waiting(None, thread=thread.id))
         return fulfilled
 
-    async def until_unpaused(self, thread: Thread) -> None:
+    async def until_allowed(self, thread: Thread) -> None:
         """Wait until a call or a command may start. A check that teammates' edits may have failed waits for them."""
         if thread.suspects:
             turn = self._last_held[thread.id] = next(self._turns)

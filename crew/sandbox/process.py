@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from crew.protocols.ports import Execution, Refusal
-from crew.sandbox.output import Output as Output
+from crew.sandbox.output import Output
 
 MOST_PROCESSES = 2048
 PYTHON = Path(sys.executable).resolve()  # past the links of a virtual environment, which may be in the workspace

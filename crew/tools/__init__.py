@@ -47,7 +47,7 @@ async def open_tools(
     environment: Environment,
     workspace: Path,
     run_folder: Path,
-    notify: Callable[[str], None] = lambda _: None,
+    notify: Callable[[str], None],
 ) -> AsyncIterator[list[Command]]:
     """The team's own commands. Its MCP servers run for as long as the block does, and `notify` hears of odd tools."""
     granted = setup.granted()

@@ -6,10 +6,10 @@ import stat
 from crew.memory.versions import Content, Versions
 from crew.protocols.errors import CommandError
 from crew.roles.files.text import decode
-from crew.workspace.line_diff import MAX_DIFF_BYTES, unified_diff
+from crew.workspace.line_diff import CONTEXT, MAX_DIFF_BYTES, unified_diff
 
 
-def diff_file(versions: Versions, path: str, before: str | None, after: str | None) -> str:
+def diff_file(versions: Versions, path: str, before: str | None, after: str | None, context: int = CONTEXT) -> str:
     """A unified diff, or one line where that would say nothing. Empty if nothing changed."""
     if before == after:
         return ""
@@ -24,7 +24,7 @@ def diff_file(versions: Versions, path: str, before: str | None, after: str | No
         mode = f"Mode of {path} changed from {stat.filemode(old.mode)} to {stat.filemode(new.mode)}\n"
     try:
         names = f"a/{path}" if before else "/dev/null", f"b/{path}" if after else "/dev/null"
-        diff = unified_diff(_lines(old), _lines(new), *names)
+        diff = unified_diff(_lines(old), _lines(new), *names, context)
     except CommandError:
         return mode if old.data == new.data else f"Binary file {path} {verb}\n"
     if diff or mode:

@@ -17,7 +17,7 @@ from crew.protocols.ports import Execution, JobState
 from crew.sandbox import Confinement, Sandbox, choose_sandbox
 from crew.sandbox.base import scratch_for
 from crew.sandbox.environment import project_environment
-from crew.sandbox.process import Output
+from crew.sandbox.output import Output
 from crew.sandbox.refusals import refusals_in
 from crew.workspace.jobs import Jobs
 from crew.workspace.protection import Protection

@@ -10,8 +10,7 @@ from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
-from crew.protocols.folders import CACHES as CACHES
-from crew.protocols.folders import TOOL_FOLDERS as TOOL_FOLDERS
+from crew.protocols.folders import TOOL_FOLDERS
 from crew.sandbox.git_settings import git_settings
 from crew.workspace.tree import TEMPORARY, Tree, is_text, parents
 

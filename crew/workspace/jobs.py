@@ -8,7 +8,7 @@ import anyio
 
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import Execution, JobState
-from crew.sandbox.process import Output
+from crew.sandbox.output import Output
 
 if TYPE_CHECKING:
     from crew.sandbox.network import PrivateNetwork

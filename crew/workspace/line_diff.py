@@ -14,7 +14,7 @@ from anyio import NoEventLoopError, from_thread
 
 MAX_DIFF_BYTES = 5_000_000  # the lines of a larger file are not compared
 _WINDOW = 2000  # lines; a comparison takes a few milliseconds
-_CONTEXT = 3
+CONTEXT = 3  # unchanged lines shown round each change
 _Match = tuple[int, int]  # where a line that stays is in the old text, and in the new
 
 
@@ -38,22 +38,22 @@ def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Di
         yield Difference(start, len(old), new_start, len(new))
 
 
-def unified_diff(old: Sequence[str], new: Sequence[str], old_name: str, new_name: str) -> str:
+def unified_diff(old: Sequence[str], new: Sequence[str], old_name: str, new_name: str, context: int = CONTEXT) -> str:
     """A diff as git writes it, of lines that keep their ends. Empty if they are the same."""
     hunks: list[list[Difference]] = []
     for difference in differences(old, new):
-        if hunks and difference.start - hunks[-1][-1].end <= 2 * _CONTEXT:
+        if hunks and difference.start - hunks[-1][-1].end <= 2 * context:
             hunks[-1].append(difference)
         else:
             hunks.append([difference])
-    lines = (line for hunk in hunks for line in _hunk_lines(old, new, hunk))
+    lines = (line for hunk in hunks for line in _hunk_lines(old, new, hunk, context))
     text = "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
     return text and f"--- {old_name}\n+++ {new_name}\n{text}"
 
 
-def _hunk_lines(old: Sequence[str], new: Sequence[str], hunk: list[Difference]) -> Iterator[str]:
+def _hunk_lines(old: Sequence[str], new: Sequence[str], hunk: list[Difference], context: int) -> Iterator[str]:
     first, last = hunk[0], hunk[-1]
-    lead, trail = min(_CONTEXT, first.start), min(_CONTEXT, len(old) - last.end)
+    lead, trail = min(context, first.start), min(context, len(old) - last.end)
     shown = first.start - lead
     yield f"@@ -{_range(shown, last.end + trail)} +{_range(first.new_start - lead, last.new_end + trail)} @@\n"
     for start, end, new_start, new_end in hunk:

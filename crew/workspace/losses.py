@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from crew.memory.versions import Entry
 from crew.protocols.events import Warned
-from crew.workspace.ignores import CACHES
+from crew.protocols.folders import CACHES
 from crew.workspace.scan import NOTHING, Scan
 
 _NAMED = 10

@@ -12,7 +12,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from crew.protocols.errors import CrewError
-from crew.workspace.ignores import TOOL_FOLDERS
+from crew.protocols.folders import TOOL_FOLDERS
 from crew.workspace.tree import Tree, parents
 
 # Git runs what these name, outside any sandbox. `commondir` would point it at another `config`.

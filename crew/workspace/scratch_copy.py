@@ -10,7 +10,8 @@ from pathlib import Path
 from anyio.from_thread import check_cancelled
 
 from crew.memory.versions import KEEP_LIMIT
-from crew.workspace.ignores import CACHES, Ignores, read_rules
+from crew.protocols.folders import CACHES
+from crew.workspace.ignores import Ignores, read_rules
 from crew.workspace.tree import ABSENT, Tree
 
 _MAX_ENTRIES = 1000  # in an ignored folder that is copied whole

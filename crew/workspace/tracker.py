@@ -12,7 +12,8 @@ from msgspec import msgpack
 from crew.memory.versions import Entry, Versions
 from crew.protocols.errors import CrewError
 from crew.protocols.events import Warned
-from crew.workspace.ignores import CACHES, MARKERS
+from crew.protocols.folders import CACHES
+from crew.workspace.ignores import MARKERS
 from crew.workspace.losses import losses
 from crew.workspace.notifications import Notifications
 from crew.workspace.protection import Protection

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crew.memory.versions import UNKEPT, Versions
+from crew.protocols.folders import CACHES
 from crew.protocols.state import FileHistory, State
 from crew.workspace.history import undo_history
-from crew.workspace.ignores import CACHES
 from crew.workspace.tree import Tree
 
 _CLOCK_SLACK = 0.05  # seconds by which a file's time may lag the clock

@@ -1,14 +1,8 @@
 """The team's shared memory, and an agent's own earlier steps."""
 
-from typing import Protocol
-
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import TeamContext
 from crew.roles.command import builtin
-
-
-class _Rereading(TeamContext, Protocol):
-    def reread(self, what: str, start: int) -> str: ...
 
 
 @builtin("journal", group="teamwork", needs="memory")  # the store merges duplicates
@@ -27,7 +21,7 @@ async def recall(ctx: TeamContext, query: str) -> str:
 
 
 @builtin("read", comes_with="read_file", needs="notes")
-async def reread(ctx: _Rereading, what: str, start: int = 0) -> str:
+async def reread(ctx: TeamContext, what: str, start: int = 0) -> str:
     """Read a part of this conversation that was cut, dropped or summarised.
 
     Args:

@@ -20,7 +20,6 @@ from crew.roles.command import builtin
 from crew.roles.commands.editing.excerpts import around
 from crew.roles.files.documents import document_text, is_html, kind_of
 from crew.roles.files.long_lines import shorten
-from crew.roles.files.masked import secrets_of
 from crew.roles.files.names import appearance
 from crew.roles.files.notebooks import open_text
 from crew.roles.files.text import TooLarge
@@ -66,7 +65,7 @@ async def read_file(
     converted = await document_text(kind, data) if kind else None
 
     def show() -> _Page:
-        secrets = secrets_of(ctx)
+        secrets = ctx.secrets
         text = open_text(path, data, secrets.scrub).text if converted is None else converted
         return _page(text, max(start_line, 1), end_line, max(column, 1), secrets)
 
@@ -131,7 +130,7 @@ def _listing(workspace: Workspace, folder: str) -> str:
 @builtin("read", group="reading")
 async def search_files(ctx: AgentContext, pattern: str, path: str = ".", glob: str = "", context: int = 0) -> str:
     """Find the lines that match a regular expression."""
-    return await run_sync(_search, ctx.workspace, secrets_of(ctx), pattern, path, glob, context, abandon_on_cancel=True)
+    return await run_sync(_search, ctx.workspace, ctx.secrets, pattern, path, glob, context, abandon_on_cancel=True)
 
 
 def _search(workspace: Workspace, secrets: Secrets, pattern: str, path: str, glob: str, context: int) -> str:

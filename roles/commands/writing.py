@@ -17,7 +17,7 @@ from crew.roles.commands.editing.numbering import LINE_NUMBER, first_number, wit
 from crew.roles.commands.editing.replacing import Replaced, replace
 from crew.roles.commands.editing.syntax import find_fault, is_checked, new_fault
 from crew.roles.files.documents import kind_of
-from crew.roles.files.masked import MaskedText, secrets_of
+from crew.roles.files.masked import MaskedText
 from crew.roles.files.notebooks import Notebook, check_json, empty_notebook, is_cells, is_notebook, open_text
 from crew.roles.files.text import TextFile
 
@@ -31,7 +31,7 @@ _UNNUMBERED = " The line numbers copied from read_file were left out."
 @builtin("files", group="editing", blocks={"text": "\n"})
 async def write_file(ctx: AgentContext, path: str, text: str) -> Result:
     """Create a file, or replace all of its text."""
-    thread, real, secrets = await ctx.thread(), ctx.workspace.locate(path), secrets_of(ctx)
+    thread, real, secrets = await ctx.thread(), ctx.workspace.locate(path), ctx.secrets
     seen = thread.seen.get(real)
     parts = thread.parts_read.get(real) if seen else []  # None if it was read whole
     before = after = notes = ""
@@ -65,7 +65,7 @@ def _to_replace(
     if was_read and kind_of(path, data):
         raise CommandError(f"Plain text would spoil the document {path}. Write another file, or delete it first.")
     try:
-        file = open_text(path, data, secrets_of(ctx).scrub)
+        file = open_text(path, data, ctx.secrets.scrub)
     except CommandError:
         return TextFile(), f" It replaced a binary file of {len(data):,} bytes. {UNDO}"
     if not isinstance(file, Notebook):
@@ -99,7 +99,7 @@ async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_al
         raise NoChange("`old` and `new` are the same, so nothing would change.")
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     before, after, edited = "", "", Replaced("", 0, reindented=False)
-    secrets, warning = secrets_of(ctx), ""
+    secrets, warning = ctx.secrets, ""
 
     def substitute(text: str, old: str, new: str) -> str:
         nonlocal edited
@@ -133,7 +133,7 @@ async def edit_file(ctx: AgentContext, path: str, old: str, new: str, replace_al
 async def replace_function(ctx: AgentContext, path: str, code: PythonCode) -> str:
     """Replace a function in a Python file with a correct one, written without its docstring."""
     names: list[str] = []
-    secrets, warning = secrets_of(ctx), ""
+    secrets, warning = ctx.secrets, ""
 
     def substitute(text: str) -> str:
         nonlocal names
@@ -158,8 +158,8 @@ async def append_file(ctx: AgentContext, path: str, text: str) -> str:
 
     def append(data: bytes, version: str | None) -> bytes:
         nonlocal before, after, note
-        file = open_text(path, data, secrets_of(ctx).scrub)
-        before, added = file.text, MaskedText("", secrets_of(ctx)).added(text)
+        file = open_text(path, data, ctx.secrets.scrub)
+        before, added = file.text, MaskedText("", ctx.secrets).added(text)
         if before and added and not before.endswith("\n") and not added.startswith(("\n", "\r\n")):
             if "\n" in before or "\n" in added:
                 added, note = "\n" + added, " Its last line had no newline, so one was put before your text."
@@ -173,7 +173,7 @@ async def append_file(ctx: AgentContext, path: str, text: str) -> str:
 
 def _existing(ctx: AgentContext, path: str, data: bytes, version: str | None) -> TextFile | Notebook:
     data = data if version else ctx.workspace.read(path)[0]  # which explains a missing file
-    return open_text(path, data, secrets_of(ctx).scrub)
+    return open_text(path, data, ctx.secrets.scrub)
 
 
 def _named(ctx: AgentContext, path: str) -> str:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from crew.protocols.errors import CommandError
-from crew.protocols.ports import AgentContext
 from crew.protocols.secrets import MASK, Secrets
 from crew.roles.files.text import shared_start
 
@@ -16,11 +15,6 @@ _REFUSED = (
     "Keep the start of its line as it is, or use edit_file on the text beside it. "
     "Elsewhere, read the value from its variable or write a placeholder."
 )
-
-
-def secrets_of(ctx: AgentContext) -> Secrets:
-    """A worker is sent none, so there only passwords in URLs are found."""
-    return getattr(ctx, "secrets", None) or Secrets([])
 
 
 class MaskedText:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from crew.memory.versions import Versions
 from crew.protocols import events as ev
 from crew.protocols.records import Budget
+from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
 from crew.roles.catalog import BUILTINS
 from crew.workspace.rules import Rules
@@ -73,6 +74,7 @@ class Bench:
 class _Context:
     workspace: object
     own: object
+    secrets = Secrets([])
 
     async def thread(self):
         return self.own

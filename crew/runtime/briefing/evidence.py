@@ -19,6 +19,7 @@ from crew.runtime.compaction import describe
 
 _MOST_PASSED, _MOST_FAILED = 800, 3000  # characters of a check's output
 _MOST_PAGES = 20
+_FEW_FILES, _WIDE_CONTEXT = 4, 40  # the second in lines
 
 
 async def evidence(
@@ -42,7 +43,9 @@ async def evidence(
 
     def shown(path: str) -> str:
         if path in changed:
-            return files.diff(path, *changed[path])
+            # A small change comes with the code round it, which saves the critic a call to read that.
+            wide = files.diff(path, *changed[path], _WIDE_CONTEXT) if len(changed) <= _FEW_FILES and not short else ""
+            return wide if 0 < len(wide) <= room // (4 * _FEW_FILES) else files.diff(path, *changed[path])
         return f"The output {path} is unchanged:\n{files.text(path)}"
 
     executed = [describe(step, min(room // 40, 400)) for step in steps if group_of(step.tool) == "executing"]

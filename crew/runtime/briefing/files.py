@@ -14,6 +14,7 @@ from crew.roles.files.documents import kind_of
 from crew.roles.files.text import TooLarge, decode
 from crew.runtime.briefing.instructions import project_instructions
 from crew.workspace.diffs import diff_file
+from crew.workspace.line_diff import CONTEXT
 
 _MOST_LISTED = 80
 _MOST_SHOWN = 8000  # characters
@@ -23,8 +24,8 @@ class Files:
     def __init__(self, workspace: Workspace, versions: Versions, secrets: Secrets) -> None:
         self._workspace, self._versions, self._secrets = workspace, versions, secrets
 
-    def diff(self, path: str, before: str | None, after: str | None) -> str:
-        return self._secrets.scrub(diff_file(self._versions, path, before, after))
+    def diff(self, path: str, before: str | None, after: str | None, context: int = CONTEXT) -> str:
+        return self._secrets.scrub(diff_file(self._versions, path, before, after, context))
 
     def text(self, path: str) -> str:
         try:

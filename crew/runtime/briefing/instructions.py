@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from crew.protocols.errors import CommandError
 from crew.protocols.events import Noted
+from crew.protocols.folders import TOOL_FOLDERS
 from crew.protocols.ports import Workspace
 from crew.protocols.threads import Thread
 from crew.roles.files.access import exists, read_text
-from crew.workspace.ignores import TOOL_FOLDERS
 from crew.workspace.tree import parents
 
 _NAMES = ("AGENTS.md", "CLAUDE.md")

@@ -6,11 +6,11 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from crew.memory.versions import Content
+from crew.workspace.line_diff import differences
 from crew.workspace.protection import Globs
 
 Files = dict[str, Content | None]  # None is no file
@@ -89,10 +89,10 @@ def _inline_tests(source: bytes) -> bytes:
 def _only_lists(stems: set[str], before: bytes, after: bytes) -> bool:
     """Whether a build file has gained nothing but the names of new source files, and libraries to link."""
     old, new = (text.decode(errors="replace").replace("\\\n", " ").split() for text in (before, after))
-    edits = [edit for edit in SequenceMatcher(None, old, new).get_opcodes() if edit[0] != "equal"]
+    edits = list(differences(old, new))
     words = [word for *_, start, end in edits for word in new[start:end]]
     listed = all(PurePosixPath(word).stem in stems or re.fullmatch(r"-l\w+", word) for word in words)
-    return bool(words) and listed and all(edit[0] == "insert" for edit in edits)
+    return bool(words) and listed and all(edit.start == edit.end for edit in edits)
 
 
 def _changed_settings(path: str, before: bytes, after: bytes) -> set[str] | None:
