@@ -52,6 +52,14 @@ class EngineChosen(Event, frozen=True):
     scheduler: str = ""  # a Dask scheduler's address, or "" for a local cluster
 
 
+class ModelsChanged(Event, frozen=True):
+    """The run goes on with other settings for its models. The first two fields replace those of `RunStarted`."""
+
+    setup: dict[str, Any]
+    secret_names: tuple[str, ...]
+    replaced: tuple[str, ...] = ()  # the entries that now stand for another model or server
+
+
 class AgentJoined(Event, frozen=True):
     agent: Agent
 
@@ -326,7 +334,7 @@ class CallEnded(Event, frozen=True):
 
 
 AnyEvent = (
-    RunStarted | RunResumed | RunEnded | EngineChosen | AgentJoined | AgentLeft | Alert
+    RunStarted | RunResumed | RunEnded | EngineChosen | ModelsChanged | AgentJoined | AgentLeft | Alert
     | Warned | Branched | Undone
     | GitSeen | BaselineStarted | BaselineEnded
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked

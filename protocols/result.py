@@ -22,6 +22,7 @@ class Spend:
     output_tokens: int
     calls: int
     unconfirmed_usd: float  # the part of `usd` that is reservations, for calls whose real cost is unknown
+    cached_tokens: int = 0  # the part of `input_tokens` that was read from a cache
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,12 @@ def result_of(state: State) -> Result:
         state.summary,
         state.started.workspace,
         Spend(
-            round(spent.usd, 9), spent.input_tokens, spent.output_tokens, spent.calls, round(spent.unconfirmed_usd, 9)
+            round(spent.usd, 9),
+            spent.input_tokens,
+            spent.output_tokens,
+            spent.calls,
+            round(spent.unconfirmed_usd, 9),
+            spent.cached_tokens,
         ),
         [TaskResult(id, task.task.agent, task.status, task.summary) for id, task in state.tasks.items()],
         [Waiting(asked.id, asked.kind, asked.agent, asked.text) for asked in state.questions.values()],

@@ -41,7 +41,7 @@ _PROSE = frozenset(
 # Names, which `undo`, `diff` and every fold take from the journal as they are.
 _NAMES = frozenset(
     {"type", "kind", "status", "thread", "run", "team", "id", "ids", "task", "call", "agent", "parent", "from", "to"}
-    | {"name", "role", "model", "starter", "needs", "behind", "commands", "secret_names"}
+    | {"name", "role", "model", "starter", "needs", "behind", "commands", "secret_names", "replaced"}
     | {"path", "before", "after", "seen", "unread", "folder", "workspace", "checkout", "branch"}
 )
 _FREE_FORM = frozenset({"args", "extra", "setup", "schema"})  # their keys are data, not fields

@@ -303,6 +303,8 @@ class State:
                 del self.agents[event.name]
             case ev.RunStarted():
                 self.started, self.budget = event, event.budget
+            case ev.ModelsChanged():
+                self.started = replace(self.started, setup=event.setup, secret_names=event.secret_names)
             case ev.RunResumed():
                 self._resume()
             case ev.RunEnded():

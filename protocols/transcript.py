@@ -157,6 +157,13 @@ class Transcript:
         """Have the next request derive all its turns again."""
         self._settled_for = None
 
+    def disown(self, entries: tuple[str, ...]) -> None:
+        """Treat these entries' replies as another model's, so that their provider's fields are not sent again."""
+        self.unsettle()
+        for exchange in self.exchanges:
+            if exchange.reply and exchange.reply.model in entries:
+                exchange.reply = _without_provider_fields(exchange.reply)
+
     def abridge(self, event: ev.Compacted | ev.Dropped | ev.Shortened) -> None:
         self.unsettle()
         if isinstance(event, ev.Dropped):
@@ -189,6 +196,9 @@ class Transcripts(dict[str, Transcript]):
         elif isinstance(event, ev.Answered):  # a post, which must mean the same wherever it lands
             if (asked := state.asked_by_id.get(event.id)) and asked.thread in self:
                 self[asked.thread].unsettle()
+        elif isinstance(event, ev.ModelsChanged):
+            for each in self.values():
+                each.disown(event.replaced)
         elif transcript := self.get(event.thread):
             last = transcript.exchanges[-1]
             match event:

@@ -187,6 +187,8 @@ def _minor_event(event: ev.Event) -> str:
             return f"{event.name} left the team"
         case ev.ContextSwitched():
             return f"switched to the context {event.name}" if event.name else "left its context"
+        case ev.ModelsChanged():
+            return "goes on with other settings for its models"
         case ev.BudgetSet(budget=budget):
             return f"set the budget to ${budget.usd:g}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"
         case ev.PauseSet(paused=True):

@@ -92,6 +92,8 @@ def _lines(event: ev.Event, state: State) -> list[str]:
             return [f"run {event.run}: team {event.team}, in {event.workspace}"]
         case ev.RunResumed():
             return ["resumed", *(line for asked in state.questions.values() for line in question_lines(asked, state))]
+        case ev.ModelsChanged():
+            return ["goes on with other settings for its models"]
         case ev.PauseSet():
             return ["paused" if event.paused else "no longer paused"]
         case ev.RunEnded():

@@ -1,6 +1,7 @@
 """`crew run` and `crew resume`."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -100,6 +101,8 @@ def refined(setup: "Setup", goal: str | None, unattended: bool = False) -> tuple
 
 def resume(
     run: RunId,
+    file: Annotated[Path | None, Option("--file", "-f", help="Go on with this team file's `models`.")] = None,
+    model: ModelName = None,
     usd: Usd = None,
     tokens: Tokens = None,
     minutes: Minutes = None,
@@ -116,7 +119,8 @@ def resume(
     from crew.memory.journal.runs import find_run
 
     folder = find_run(run)
-    if resumed := demo.resume(folder, lambda: launcher.resume(folder, tell, usd, tokens, minutes, engine, scheduler)):
+    prepare = partial(launcher.resume, folder, tell, usd, tokens, minutes, engine, scheduler, file, model)
+    if resumed := demo.resume(folder, prepare):
         run_in_foreground(resumed, json, no_tui, unattended)
     tell(f"This run has ended. To give it more to do, first write to it: crew say {run} all TEXT")
     leave(folder.state(), json)

@@ -14,6 +14,7 @@ from crew.cluster import IN_PROCESS, choose_engine, open_engine
 from crew.launch.branches import copies
 from crew.launch.dead_runs import mark_live, take_over
 from crew.launch.locks import hold, lock_workspace
+from crew.launch.models import change_of_models, pinned, with_models_of
 from crew.launch.readiness import Say, endpoints_of, price_warnings, start_warnings
 from crew.launch.unattended import answer_for_nobody
 from crew.memory.journal.runs import RunFolder, new_run
@@ -140,12 +141,7 @@ def _start_in(
     endpoints = endpoints_of(setup, environment, say)
     warnings += price_warnings(endpoints, usd_was_set=setup.team.budget.usd is not None)
 
-    # A resumed run keeps its models, whatever the environment says by then.
-    pinned = {
-        entry: spec.model_copy(update={"name": endpoints[entry].spec.name}) if entry in endpoints else spec
-        for entry, spec in setup.models.items()
-    }
-    kept = setup.model_copy(update={"models": pinned, "team": setup.team.model_copy(update={"plan": []})})
+    kept = pinned(setup, endpoints).model_copy(update={"team": setup.team.model_copy(update={"plan": []})})
     with ExitStack() as locks:
         lock_workspace(root, locks, private=claimed)
         if not claimed:
@@ -166,8 +162,13 @@ def resume(
     minutes: float | None = None,
     engine: str | None = None,
     scheduler: str | None = None,
+    file: Path | None = None,
+    model: str | None = None,
 ) -> Launch | None:
-    """Prepare to continue a run. None if it has ended and nobody has written to it since."""
+    """Prepare to continue a run. None if it has ended and nobody has written to it since.
+
+    The models of a team `file`, and then a `model` for the default one, replace the run's own from here on.
+    """
     with ExitStack() as locks:
         if not hold(folder.lock_path, locks):
             raise CrewError(f"Run '{folder.id}' is live in another process. To see it: crew watch {folder.id}")
@@ -176,7 +177,8 @@ def resume(
         if state.status in ("done", "failed") and not state.mail.unread_from_person() and not owes_branch:
             return None
         chosen = choose_engine(engine, scheduler, so_far := _engine_of(folder))
-        setup = Setup.model_validate(state.started.setup).override(usd=usd, tokens=tokens, minutes=minutes)
+        stored = Setup.model_validate(state.started.setup)
+        setup = with_models_of(stored, file).override(model=model, usd=usd, tokens=tokens, minutes=minutes)
         if not (root := Path(state.started.workspace)).is_dir():
             if state.branch:
                 raise CrewError(f"The private copy of run '{folder.id}' is gone. Start a new run from {state.branch}.")
@@ -187,8 +189,13 @@ def resume(
             setup, environment, root, checked=any(task.open and task.task.check for task in state.tasks.values())
         )
         endpoints = endpoints_of(setup, environment, say)
-        price_warnings(endpoints, usd_was_set=usd is not None)
+        other_models = setup.models != stored.models
+        usd_was_set = usd is not None or (other_models and stored.team.budget.usd is not None)
+        warnings = price_warnings(endpoints, usd_was_set)
         opening: list[ev.Event] = [ev.RunResumed(), *([] if chosen is so_far else [chosen])]
+        if other_models:
+            setup = pinned(setup, endpoints)
+            opening += [change_of_models(stored, setup, environment), *(ev.Alert("notice", "", w) for w in warnings)]
         flags: dict[str, float | None] = {"usd": usd, "tokens": tokens, "minutes": minutes}
         if totals := {name: total for name, total in flags.items() if total is not None}:
             opening.append(ev.BudgetSet(replace(state.budget, **totals)))

@@ -26,7 +26,7 @@ def post(run: RunFolder, event: ev.Posted) -> None:
 
 def say(run: RunFolder, to: str, text: str, interrupt: bool = False, state: State | None = None) -> ev.Message:
     """Post a message. A caller that has the run's `state` can pass it, to save reading the journal."""
-    state = state or run.state(only=(ev.RunStarted, ev.AgentJoined, ev.AgentLeft, ev.Planned))
+    state = state or run.state(only=(ev.RunStarted, ev.ModelsChanged, ev.AgentJoined, ev.AgentLeft, ev.Planned))
     post(run, message := ev.Message(HUMAN, addressee(state, to), _checked_and_masked(text, state), interrupt))
     return message
 
