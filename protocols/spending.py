@@ -20,6 +20,11 @@ class Spend:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def budget_tokens(self) -> int:
+        """What counts against `budget.tokens`: a token read from a cache is a tenth of one."""
+        return self.tokens - self.cached_tokens * 9 // 10
+
     def add(self, cost: Cost, confirmed: bool) -> None:
         self.usd += cost.usd
         self.input_tokens += cost.input_tokens

@@ -40,7 +40,7 @@ class Meters(StatusLine):
         about = "≤" * bool(spent.unconfirmed_usd)
         meters = [
             (f"{about}{dollars(spent.usd)}", f"/${budget.usd:g}", spent.usd, budget.usd),
-            (count(spent.tokens), f"/{count(budget.tokens)} tokens", spent.tokens, budget.tokens),
+            (count(spent.budget_tokens), f"/{count(budget.tokens)} tokens", spent.budget_tokens, budget.tokens),
             (clock(seconds), f"/{clock(budget.minutes * 60)}", seconds, budget.minutes * 60),
         ]
         length = max((self.size.width - sum(len(used + limit) for used, limit, *_ in meters) - 9) // 3, 0)

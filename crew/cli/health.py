@@ -1,27 +1,22 @@
 """The checks of `crew doctor`. Each really uses a part that the team needs."""
 
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 import anyio
 
+from crew.cli.model_trial import Finding, try_model
 from crew.launch.readiness import Say, endpoints_of
 from crew.memory.home import crew_home
-from crew.models.endpoint import Endpoint
-from crew.models.provider import Adapted, Fault
-from crew.models.resolve import connect
-from crew.protocols.conversation import Completion, Request
+from crew.models.provider import Fault
 from crew.protocols.errors import CommandError, CrewError, Halt
-from crew.roles.catalog import BUILTINS
 from crew.runtime.stores import embedder_of
 from crew.sandbox import Confinement, choose_sandbox
+from crew.sandbox.landlock import Landlock
+from crew.sandbox.trial import ALLOW_NAMESPACES
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
-
-Finding = tuple[str, bool, str]  # the part, whether it works, and what was seen or what to do
 
 
 def diagnose(setup: Setup, say: Say) -> Iterator[Finding]:
@@ -33,8 +28,13 @@ def diagnose(setup: Setup, say: Say) -> Iterator[Finding]:
     except CrewError as error:
         yield "model", False, str(error)
     else:
+        chatting = {setup.team.escalate, *(agent.model for agent in setup.team.agents.values())}
         for entry, endpoint in endpoints.items():
-            yield _attempt(f"model {entry}", partial(_try_model, endpoint))
+            if entry in chatting or entry != setup.team.embedder:
+                try:
+                    yield from anyio.run(try_model, endpoint)
+                except (CrewError, Halt) as error:
+                    yield f"model {entry}", False, str(error)
     if setup.team.memory:
         yield _attempt("embedder", lambda: _try_embedder(setup))
 
@@ -63,36 +63,10 @@ def _try_sandbox(setup: Setup) -> str:
         if setup.team.sandbox.image:  # the user chose its tools
             return f"{sandbox.name}, with no Python"
         raise CrewError(f"{sandbox.name} works, but Python does not run in it: {ran.output.strip()} Check your PATH.")
-    return f"{sandbox.name}, with {ran.output.strip()}"
-
-
-def _try_model(endpoint: Endpoint) -> str:
-    started = time.monotonic()
-    completion = anyio.run(_ask, endpoint)
-    seen = f"{endpoint.spec.name} answered in {time.monotonic() - started:.1f} s"
-    if not completion.calls:
-        raise CrewError(f"{seen}, but called no command. If it has no tool calling, set `tool_calls: json`.")
-    price = "" if endpoint.pricing else " Its price is unknown: set `price` to limit dollars."
-    return f"{seen} and called a command; its window is {endpoint.context_tokens:,} tokens.{price}"
-
-
-async def _ask(endpoint: Endpoint) -> Completion:
-    request = Request(
-        "You act through commands.",
-        ["Call task_complete with the summary 'ready'."],
-        (BUILTINS["task_complete"].tool,),
-        min(endpoint.max_output_tokens, 1024),
-        {"X-Crew-Run": "doctor", "X-Crew-Agent": "doctor"},
-    )
-    provider = connect(endpoint)
-    try:
-        while True:
-            try:
-                return await provider.prepare(request).send(lambda kind, text: None)
-            except Adapted:
-                continue
-    finally:
-        await provider.aclose()
+    seen = f"{sandbox.name}, with {ran.output.strip()}"
+    if isinstance(sandbox, Landlock) and not sandbox.can_mount:
+        return f"{seen}. With no user namespaces, it refuses a workspace that holds a `.env`. {ALLOW_NAMESPACES}"
+    return seen
 
 
 def _try_embedder(setup: Setup) -> str:

@@ -32,12 +32,16 @@ class SharedBudget:
         return sum(run.total.tokens + run.reserved_tokens for run in self.accounts.values())
 
     @property
+    def budget_tokens(self) -> int:
+        return sum(run.total.budget_tokens + run.reserved_tokens for run in self.accounts.values())
+
+    @property
     def calls(self) -> int:
         return sum(run.total.calls for run in self.accounts.values())
 
     async def wait_for_room(self, worst: Cost) -> None:
         """Wait until the cost fits. Raises `Halt` if it does not, and no call is left in flight in any run."""
-        while short := shortfall(self.usd, self.tokens, worst, self.budget):
+        while short := shortfall(self.usd, self.budget_tokens, worst, self.budget):
             if not any(run.in_flight for run in self.accounts.values()):
                 raise Halt(f"The budget ran out: {short[1]}. Give a higher --{short[0]}.", short[0])
             await anyio.sleep(_POLL_SECONDS)

@@ -9,9 +9,10 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from crew.models import limits
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode, well_formed
-from crew.models.provider import Fatal, Fault, Overflow, Refused, Transient
+from crew.models.provider import Exhausted, Fatal, Fault, Overflow, Refused, Transient
 from crew.protocols.conversation import Request
 from crew.protocols.records import Cost
 from crew.protocols.text import one_line
@@ -23,10 +24,7 @@ _OVERFLOW = re.compile(
 )
 _WINDOW = re.compile(
     r"(?:n_ctx\W+|context (?:length|window|size|limit)(?: is| of)?(?: only)? \(?|(?:prompt|model) length (?:is|of) "
-    r"|tokens > |tokens allowed \(?|must be <= |\blimit |model with )(\d[\d,]{2,})"
-)
-_QUOTA = re.compile(
-    r"insufficient.(?:quota|balance|credits|funds)|credit balance|billing.hard.limit|spend(?:ing)? limit"
+    r"|tokens > |\+ \d+ > |tokens allowed \(?|must be <= |\blimit |model with )(\d[\d,]{2,})"
 )
 _KEY = re.compile(r"(?:invalid|incorrect|missing|no).(?:x.)?api.key|api.key (?:is )?(?:not valid|invalid|expired)")
 _FILTER = re.compile(
@@ -34,7 +32,6 @@ _FILTER = re.compile(
 )
 _NO_TOOLS = re.compile(r"not support (?:tool|function)|enable-auto-tool-choice|--jinja|that support tool use")
 _NO_MODEL = re.compile(r"model.not.found|(?:unknown|invalid|not a valid) model|model.{0,80}(?:not found|not exist)")
-_WAIT = re.compile(r"(?:retry|try again) (?:in|after) (\d+(?:\.\d+)?) ?(ms|s)")
 
 
 class ServerError(Exception):
@@ -48,7 +45,7 @@ class ServerError(Exception):
         code = str(fields.get("code"))
         self.status = int(code) if status == 200 and re.fullmatch(r"[45]\d\d", code) else status
         self.message: str = well_formed(message) if isinstance(message, str) else encode(message).decode()
-        self.text = f"{self.message[:4000]} {encode(error)[:4000].decode(errors='ignore')}".lower()  # codes included
+        self.text = f"{self.message[:4000]} {encode(error)[:8000].decode(errors='ignore')}".lower()  # codes included
         self.retry_after = retry_after
         self.usage = usage
 
@@ -62,21 +59,24 @@ def diagnose(error: ServerError, endpoint: Endpoint, untried: bool) -> Fault:
     def explain(cause: str, advice: str) -> str:
         return f"{label(endpoint)} {cause}{f' ({detail})' if detail else ''}. {advice}"
 
-    hint = _WAIT.search(text)
-    wait = error.retry_after or (float(hint[1]) / (1000 if hint[2] == "ms" else 1) if hint else 0)
-    # Gemini and Azure call a rate limit a quota too, but then say how long to wait.
-    if (
-        status == 402
-        or _QUOTA.search(text)
-        or (status in (403, 429) and "quota" in text and not wait and "minute" not in text)
-    ):
-        return Fatal(explain("has no quota left", "Add credit or raise the quota, then resume."), usage)
+    wait = error.retry_after or limits.stated_wait(text)
+    if limits.is_spent(status, text, wait):
+        advice = "Add credit, raise the quota or wait until it is renewed."
+        return Exhausted(explain("has no quota left", advice), usage, most_output=limits.affordable_output(text))
+    if over := limits.allowance(text):
+        cause = f"allows {over[0]:,} tokens a minute, fewer than one request takes"
+        return Exhausted(
+            explain(cause, "Raise that limit with the provider."), usage, allowance=over[0], excess=over[1]
+        )
+    if status == 429 or "rate_limit" in text:  # before overflows, as some advise a shorter prompt
+        return Transient(explain("is rate limited", "Set `rpm` or `tpm` to stay under it."), usage, wait, shared=True)
+    if most := limits.most_output(text):
+        cause = f"writes at most {most:,} tokens"
+        return Exhausted(explain(cause, "Lower `max_output_tokens`."), usage, most_output=most, lasting=True)
     if status == 413 or _OVERFLOW.search(text):
         stated = _WINDOW.search(text)
         window = int(stated[1].replace(",", "")) if stated else None
         return Overflow(explain("cannot take so long a prompt", "Set `context_tokens` to its limit."), usage, window)
-    if status == 429 or "rate_limit" in text:
-        return Transient(explain("is rate limited", "Set `rpm` or `tpm` to stay under it."), usage, wait, shared=True)
     if status < 500 and _FILTER.search(text):
         return Refused(explain("was stopped by a content filter", "Reword the task, or use another model."), usage)
     if status in (401, 403) or _KEY.search(text):
@@ -92,7 +92,8 @@ def diagnose(error: ServerError, endpoint: Endpoint, untried: bool) -> Fault:
     if status in (404, 405, 410) or (status < 500 and _NO_MODEL.search(text)):
         return Fatal(explain("was not found", "Check `name`, `api` and `base_url`, which often ends in /v1."), usage)
     if status in (200, 408, 409, 423, 424, 425, 498, 499) or status >= 500 or "tool_use_failed" in text:
-        return Transient(explain("failed", "Try again later, or set a `fallback`."), usage, wait)
+        cause = "is overloaded" if status == 529 or "overloaded" in text else "failed"
+        return Transient(explain(cause, "Try again later, or set a `fallback`."), usage, wait)
     if untried or status == 407 or re.search(r"max_(?:completion_|output_)?tokens|unsupported.(?:param|value)", text):
         return Fatal(explain("refused the request", "Check its `params`, `max_output_tokens` and `api`."), usage)
     return Refused(explain("refused this conversation", "Try the task again, or on another model."), usage)

@@ -7,53 +7,25 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
-from msgspec.structs import replace
 
 from crew.models.endpoint import Endpoint
 from crew.models.ledger import Ledger
-from crew.models.pacing import Pacer
-from crew.models.provider import Adapted, Fatal, Fault, Listener, Prepared, Transient
-from crew.models.resolve import connect
+from crew.models.model import Model
+from crew.models.provider import Adapted, Exhausted, Fatal, Fault, Listener, Prepared, Transient
+from crew.models.windows import RAISE_WINDOW, stated_window
 from crew.protocols.conversation import Completion
 from crew.protocols.errors import Halt
 from crew.protocols.records import Cost
 
+__all__ = ["Caller", "Gateway", "Model", "PricedRequest"]
+
 _LONGEST_BACKOFF = 30
+_ABOUT_A_MINUTE = 90  # seconds; a rate limit's wait up to this is kept even past `retry_seconds`
+_LATE_WAITS = 3  # but only on a call's first few failures
+_HOW_TO_RESUME = (
+    "`crew resume RUN` goes on; add `-f FILE` for changed model settings, or `--model NAME` for another model."
+)
 _FALLBACK_SECONDS = 300  # how long a fallback serves before the first choice is tried again
-
-
-class Model:
-    """One model entry during a run: its provider, its rate limiter and its current limits."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        self.provider = connect(endpoint)
-        self.pacer = Pacer(endpoint.spec.rpm, endpoint.spec.tpm)
-        self.window = endpoint.context_tokens
-        self.output_limit = endpoint.max_output_tokens
-        self.down_until = 0.0
-
-    @property
-    def room(self) -> int:
-        """Tokens for a request's input."""
-        return self.window - self.output_limit
-
-    def shrink(self, window: int) -> None:
-        if window < self.window:
-            self.window, self.output_limit = window, min(self.output_limit, window // 4)
-
-    def allow_longer_replies(self) -> None:
-        """Double the output limit, up to a cap, unless the user set it."""
-        if self.endpoint.spec.max_output_tokens is None:
-            self.output_limit = max(self.output_limit, min(self.output_limit * 2, 16_384, self.window // 4))
-
-    def worst_case(self, input_tokens: int, output_tokens: int) -> Cost:
-        pricing = self.endpoint.pricing
-        return Cost(pricing.ceiling(input_tokens, output_tokens) if pricing else 0.0, input_tokens, output_tokens)
-
-    def priced(self, usage: Cost | None) -> Cost | None:
-        pricing = self.endpoint.pricing
-        return replace(usage, usd=pricing.charge(usage)) if pricing and usage and usage.tokens else usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +74,7 @@ class Gateway:
 
     async def complete(self, entry: str, caller: Caller) -> tuple[Model, Completion]:
         """Call the model, with retries. Raises `Halt` if they cannot help, or else `Overflow` or `Refused`."""
-        model, failures, deadline = self.serving(entry), 0, 0.0
+        model, failures, deadline, answers = self.serving(entry), 0, 0.0, 0
         while True:
             if model is not (serving := self.serving(entry)):
                 model, failures = serving, 0
@@ -110,22 +82,33 @@ class Gateway:
                 return model, await self._try(model, caller)
             except Adapted:
                 continue
+            except Exhausted as fault:
+                self._give_up(model, str(fault), fault)
             except Fatal as fault:
-                raise Halt(str(fault)) from fault
+                raise Halt(f"{fault} {_HOW_TO_RESUME}") from fault
             except Transient as fault:
-                if not failures:
-                    deadline = time.monotonic() + model.endpoint.spec.retry_seconds
+                # A rate limit that lets the team's other calls through is no outage.
+                if not failures or (fault.shared and model.answers > answers):
+                    deadline, answers = time.monotonic() + model.endpoint.spec.retry_seconds, model.answers
                 failures += 1
                 await self._back_off(model, fault, failures, deadline - time.monotonic())
 
+    def _give_up(self, model: Model, cause: str, fault: Fault) -> None:
+        """Hand over to the model's fallback, or stop the run."""
+        if not (fallback := model.endpoint.spec.fallback):
+            raise Halt(f"{cause} {_HOW_TO_RESUME}") from fault
+        if model.down_until <= time.monotonic():
+            self._notify(f"The entry '{fallback}' takes over. {cause}")
+        model.down_until = time.monotonic() + _FALLBACK_SECONDS
+
     async def _back_off(self, model: Model, fault: Transient, failures: int, seconds_left: float) -> None:
-        name, fallback = model.endpoint.spec.name, model.endpoint.spec.fallback
+        spec = model.endpoint.spec
         if seconds_left <= fault.retry_after:
-            if not fallback:
-                raise Halt(f"{name} is not answering: {fault} Resume when it is back, or set `fallback`.") from fault
-            model.down_until = time.monotonic() + _FALLBACK_SECONDS
-            self._notify(f"{name} is not answering, so the entry '{fallback}' takes over.")
-            return
+            brief = fault.shared and 0 < fault.retry_after <= _ABOUT_A_MINUTE and failures <= _LATE_WAITS
+            if spec.fallback or not brief:
+                self._give_up(model, f"{spec.name} is not answering: {fault}", fault)
+                return
+            seconds_left = fault.retry_after + 1
         backoff = min(0.25 * 2 ** min(failures, 10), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
         if fault.shared:
             model.pacer.pause(fault.retry_after or min(backoff, seconds_left))
@@ -133,6 +116,7 @@ class Gateway:
 
     async def _try(self, model: Model, caller: Caller) -> Completion:
         priced = await caller.compose(model)
+        window, markup = model.window, model.meter.markup
         estimate = priced.prepared.size // 4 + priced.worst.output_tokens
         await model.pacer.admit(estimate)
         while True:
@@ -142,14 +126,47 @@ class Gateway:
                 if reservation.waited:  # or calls that the budget held back would go out in a burst
                     await model.pacer.admit(estimate)
                 await self._flush()
-                if not caller.outdated():
+                if not caller.outdated() and markup == model.meter.markup:
                     reservation.cost = None
                     try:
                         completion = await priced.prepared.send(caller.listener())
                     except Fault as fault:
-                        reservation.cost, reservation.error = model.priced(fault.usage), str(fault)
+                        reservation.cost, reservation.error = model.meter.charge(fault.usage), str(fault)
+                        if isinstance(fault, Exhausted):
+                            self._ask_for_less(model, fault, priced.worst, window)
                         raise
-                    reservation.cost = model.priced(completion.usage)
+                    reservation.cost = model.meter.charge(completion.usage)
                     model.pacer.correct(estimate, (reservation.cost or priced.worst).tokens)
-                    return completion
+                    break
             priced = await caller.compose(model)
+            window, markup = model.window, model.meter.markup
+        await self._learn(model, caller.thread_id, priced.prepared.size, completion, window)
+        return completion
+
+    def _ask_for_less(self, model: Model, fault: Exhausted, asked: Cost, window: int) -> None:
+        """Raises `Adapted` if a smaller request will fit."""
+        before = model.window, model.output_limit
+        if not model.ask_for_less(fault, asked, window):
+            return
+        if (model.window, model.output_limit) != before:
+            shorter = f", and conversations under {model.window:,}" if model.window < before[0] else ""
+            name = model.endpoint.spec.name
+            self._notify(
+                f"To fit what {name} allows, replies are now kept under {model.output_limit:,} tokens{shorter}."
+            )
+        raise Adapted(str(fault), fault.usage) from fault
+
+    async def _learn(self, model: Model, thread: str, size: int, completion: Completion, window: int) -> None:
+        """Take in what an answer shows of its server. Raises `Adapted` if it answers a prompt that was cut."""
+        endpoint = model.endpoint
+        if endpoint.spec.provider == "ollama":
+            # Ollama cuts a long prompt in silence, and tells its window only once a request has loaded the model.
+            if not model.answers and (loaded := await stated_window(endpoint)) and loaded < model.window:
+                model.shrink(loaded)
+                text = f"Ollama runs {endpoint.spec.name} with a context window of {loaded:,} tokens"
+                self._notify(f"{text}, so conversations are kept under that. {RAISE_WINDOW} for more.")
+            if window > model.window and size // 4 > model.window:
+                raise Adapted("The prompt was longer than Ollama's window.", completion.usage)
+        model.answers += 1
+        if completion.usage and (found := model.watch.see(thread, size, completion.usage, len(completion.reasoning))):
+            self.ledger.warn(found)

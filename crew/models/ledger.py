@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from crew.protocols.bus import Bus
 from crew.protocols.errors import Halt
-from crew.protocols.events import CallEnded, CallStarted, Event
+from crew.protocols.events import CallEnded, CallStarted, Event, Warned
 from crew.protocols.records import Budget, Cost
 from crew.protocols.spending import Reservation
 from crew.protocols.state import State
@@ -20,7 +20,7 @@ class Ledger:
         accounts, budget = self._state.accounts, self._state.budget
         return (
             accounts.total.usd + accounts.reserved_usd + cost.usd <= budget.usd
-            and accounts.total.tokens + accounts.reserved_tokens + cost.tokens <= budget.tokens
+            and accounts.total.budget_tokens + accounts.reserved_tokens + cost.tokens <= budget.tokens
         )
 
     @asynccontextmanager
@@ -43,10 +43,16 @@ class Ledger:
             if reservation.call is not None:
                 self._note(CallEnded(reservation.call, reservation.cost, reservation.error, thread=thread))
 
+    def warn(self, warning: Warned) -> None:
+        """Record what the calls' usage has shown, once in a run."""
+        if warning.key not in self._state.warnings:
+            self._note(warning)
+
     def exhausted(self) -> Halt:
         """Why a run whose waiting calls do not fit the budget has to stop."""
         spent, budget = self._state.accounts.total, self._state.budget
-        limit, amounts = shortfall(spent.usd, spent.tokens, self._refused, budget) or ("tokens", "too little is left")
+        short = shortfall(spent.usd, spent.budget_tokens, self._refused, budget)
+        limit, amounts = short or ("tokens", "too little is left")
         return Halt(f"The budget ran out: {amounts}. Resume with a higher --{limit}.", limit)
 
 

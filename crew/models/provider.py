@@ -44,7 +44,26 @@ class Refused(Fault):
 
 
 class Fatal(Fault):
-    """No call will work until a person acts: a bad key, a spent quota, an unknown model."""
+    """No call will work until a person acts: a bad key, an unknown model."""
+
+
+class Exhausted(Fatal):
+    """The account or the model does not allow this much. A smaller request may fit, or a fallback may serve."""
+
+    def __init__(
+        self,
+        message: str,
+        usage: Cost | None,
+        *,
+        most_output: int | None = None,
+        lasting: bool = False,
+        allowance: int = 0,
+        excess: int = 0,
+    ) -> None:
+        super().__init__(message, usage)
+        self.most_output = most_output  # the largest output limit that would be accepted, if the server said
+        self.lasting = lasting  # whether that is the model's own, and so the same for every request
+        self.allowance, self.excess = allowance, excess  # a minute's tokens, and how far this request is over them
 
 
 class Prepared(Protocol):

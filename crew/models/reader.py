@@ -65,15 +65,32 @@ def read_usage(usage: Any) -> Cost | None:
         values = [source.get(name) for name in names] if isinstance(source, dict) else []
         return next((int(value) for value in values if isinstance(value, int | float) and 0 < value < 2**53), 0)
 
-    if not (prompt := count(usage, "prompt_tokens", "input_tokens")):
+    if not isinstance(usage, dict):
         return None
+    prompt = count(usage, "prompt_tokens", "input_tokens")
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     cached = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens", "cache_read_input_tokens")
     written = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
     if cached + written > prompt:  # this server counts them apart
         prompt += cached + written
+    if not prompt:
+        return None
     # Gemini and xAI leave reasoning out of the completion's count, but not out of the total.
     output = count(usage, "completion_tokens", "output_tokens")
     reasoning = count(usage.get("completion_tokens_details") or usage.get("output_tokens_details"), "reasoning_tokens")
     output = max(output + reasoning if reasoning > output else output, count(usage, "total_tokens") - prompt)
-    return CachingCost(0.0, prompt, output, cached, written) if written else Cost(0.0, prompt, output, cached)
+    if (usd := _reported_usd(usage)) is None and not written:
+        return Cost(0.0, prompt, output, cached)
+    hour = count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+    return CachingCost(usd or 0.0, prompt, output, cached, written, hour, reported=usd is not None)
+
+
+def _reported_usd(usage: dict[str, Any]) -> float | None:
+    def dollars(value: Any) -> float | None:
+        return float(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+
+    usd = dollars(usage.get("cost"))
+    # With the user's own key for the model's maker, OpenRouter's `cost` is only its fee.
+    if usd is not None and usage.get("is_byok") and isinstance(details := usage.get("cost_details"), dict):
+        usd += dollars(details.get("upstream_inference_cost")) or 0
+    return usd

@@ -10,6 +10,7 @@ import aiohttp
 import anyio
 from yarl import URL
 
+from crew.models.certificates import tls_context
 from crew.models.diagnosis import ServerError, label, redact, retry_after
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import decode
@@ -39,9 +40,11 @@ class Transport:
         """Pass each event to `on_event`. True if the response ended properly. Raises `ServerError` or `Fault`."""
         session = self._session or self._open()
         try:
-            async with session.post(
-                self._url, data=body, headers=self._headers | headers, proxy=self._proxy, allow_redirects=False
-            ) as response:
+            with anyio.fail_after(self._endpoint.spec.timeout_seconds):  # `sock_read` starts only once all is sent
+                response = await session.post(
+                    self._url, data=body, headers=self._headers | headers, proxy=self._proxy, allow_redirects=False
+                )
+            async with response:
                 if response.status >= 300:
                     raise ServerError(
                         await _error_body(response), response.status, retry_after(response.headers), Cost()
@@ -50,6 +53,13 @@ class Transport:
         except (aiohttp.ClientError, OSError) as error:
             raise self._fault(error) from None
 
+    async def get(self) -> Any:
+        """The JSON at this address. Raises aiohttp's own errors, or `ValueError`."""
+        session = self._session or self._open()
+        with anyio.fail_after(10):
+            async with session.get(self._url, headers=self._headers, proxy=self._proxy, allow_redirects=False) as page:
+                return decode(await page.read())
+
     async def aclose(self) -> None:
         session, self._session = self._session, None
         if session:
@@ -57,9 +67,11 @@ class Transport:
 
     def _open(self) -> aiohttp.ClientSession:
         seconds = self._endpoint.spec.timeout_seconds
+        tls = tls_context() if self._url.scheme == "https" else True
+        connector = aiohttp.UnixConnector(str(self._socket)) if self._socket else aiohttp.TCPConnector(limit=0, ssl=tls)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.UnixConnector(str(self._socket)) if self._socket else aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=min(seconds * 0.9, 30)),
+            connector=connector,
+            timeout=aiohttp.ClientTimeout(sock_read=seconds, sock_connect=min(seconds * 0.9, 30)),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         return self._session
@@ -80,7 +92,8 @@ class Transport:
             return Transient(f"{unreachable} ({why}). Check `base_url`, and that the server is running.", Cost())
         if isinstance(error, TimeoutError):
             seconds = self._endpoint.spec.timeout_seconds
-            return Transient(f"{who} timed out after {seconds:g} s. If it is just slow, raise `timeout_seconds`.", None)
+            advice = "If it is just slow, raise `timeout_seconds`."
+            return Transient(f"{who} timed out: it sent nothing for {seconds:g} s. {advice}", None)
         return Transient(f"{who} hung up ({why}). Check the server and the network.", None)
 
 

@@ -10,7 +10,7 @@ from crew.sandbox.bubblewrap import Bubblewrap
 from crew.sandbox.landlock import Landlock
 from crew.sandbox.local import Unconfined
 from crew.sandbox.seatbelt import Seatbelt
-from crew.sandbox.trial import verify_sandbox
+from crew.sandbox.trial import ALLOW_NAMESPACES, verify_sandbox
 
 _KINDS: dict[str, type[Sandbox]] = {
     "bubblewrap": Bubblewrap,
@@ -29,9 +29,11 @@ def choose(kind: str) -> Sandbox:
         if isinstance(found := _try(name), Sandbox):
             return found
         faults.append(f"{name}: {found}")
-    remedy = "On Linux, install bubblewrap and allow user namespaces" if kind == "auto" else "Try `kind: auto`"
+    remedy = "On Linux, install bubblewrap and allow user namespaces." if kind == "auto" else "Try `kind: auto`."
+    if sys.platform == "linux" and kind in ("auto", "bubblewrap"):
+        remedy += f" {ALLOW_NAMESPACES}"
     raise CrewError(
-        f"Commands cannot run, because no sandbox works here ({'; '.join(faults)}). {remedy}. "
+        f"Commands cannot run, because no sandbox works here ({'; '.join(faults)}). {remedy} "
         "To run commands unconfined, put `sandbox: {kind: none}` in the team."
     )
 

@@ -13,6 +13,7 @@ from crew.sandbox.base import Confinement
 from crew.sandbox.local import LocalSandbox
 from crew.sandbox.paths import entries, outermost, within
 from crew.sandbox.process import script
+from crew.sandbox.trial import ALLOW_NAMESPACES
 from crew.sandbox.view import View, view_of
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
@@ -46,7 +47,8 @@ class Landlock(LocalSandbox):
         if view.hidden_inside and not self.can_mount:
             raise CrewError(
                 f"Commands must not read {view.hidden_inside[0]}, and on this machine Landlock cannot hide it inside "
-                "the workspace. Move it out (keys can go in environment variables), or make bubblewrap work."
+                "the workspace. Move it out (keys can go in environment variables), or allow user namespaces. "
+                f"{ALLOW_NAMESPACES}"
             )
         steps = [*(_mounts(view) if self.can_mount else ()), *_grants(view)]
         steps.append(("restrict", "online" if view.network else "offline"))

@@ -11,6 +11,10 @@ from crew.protocols.text import one_line
 from crew.sandbox.base import Confinement, Sandbox
 
 TRIAL_SECONDS = 60
+ALLOW_NAMESPACES = (
+    "On Ubuntu 24.04 and later, `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0` allows user "
+    "namespaces, for all programs, until the next boot."
+)
 
 
 def try_command(sandbox: Sandbox, command: str, confinement: Confinement) -> None:

@@ -73,7 +73,6 @@ async def test_a_failed_reply_is_not_free(server, remote, answer, kind, billed):
         ),
         (400, {"message": "The model is loaded with context length of only 4096 tokens"}, 4096),
         (400, {"message": "Your input exceeds the context window of this model."}, None),
-        (429, {"message": "Request too large on tokens per min (TPM): Limit 30,000, Requested 40,000."}, 30_000),
         (413, {}, None),
     ],
 )

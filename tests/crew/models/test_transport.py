@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import ssl
 
 import anyio
 import pytest
@@ -100,3 +101,38 @@ async def test_no_pool_limits_the_calls_in_flight_and_cancelling_aborts_them(ser
             group.cancel_scope.cancel()
     server.scripts["*"] = "Yes."
     assert (await ask(provider)).text == "Yes."
+
+
+async def test_a_stream_that_keeps_arriving_outlives_the_timeout(remote):
+    async def drip(stream):
+        async with stream:
+            await stream.receive()
+            await stream.send(b"HTTP/1.1 200 OK\r\n\r\n")
+            for _ in range(25):
+                await stream.send(HALF.encode())
+                await anyio.sleep(0.05)
+            await stream.send(events(chunk("stop")).body.encode())
+            await anyio.sleep_forever()
+
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener, anyio.create_task_group() as group:
+        group.start_soon(listener.serve, drip)
+        port = listener.extra(anyio.abc.SocketAttribute.local_port)
+        assert (await ask(remote(base_url=f"127.0.0.1:{port}", timeout_seconds=1))).text == "Half" * 25
+        group.cancel_scope.cancel()
+
+
+async def test_an_unknown_authority_is_refused_until_ssl_cert_file_names_it(server, remote, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -addext"
+    await anyio.run_process([*make.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate])
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    secure = ModelServer({"*": "Yes."})
+    secure.socket = context.wrap_socket(secure.socket, server_side=True)
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    with secure:
+        with pytest.raises(Fatal, match="SSL_CERT_FILE"):
+            await ask(remote(base_url=secure.url.replace("http", "https")))
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert (await ask(remote(base_url=secure.url.replace("http", "https")))).text == "Yes."

@@ -6,6 +6,7 @@ import pytest
 from crew.protocols.errors import CrewError
 from crew.sandbox import Confinement, bubblewrap, choice, choose_sandbox, landlock_exec
 from crew.sandbox.seatbelt import profile_options
+from crew.sandbox.trial import try_command
 from crew.sandbox.view import view_of
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="Linux kinds")
@@ -13,7 +14,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="Linux kinds")
 
 @pytest.fixture
 def broken_bubblewrap(put, monkeypatch):
-    program = put("bwrap", "#!/bin/sh\necho no user namespaces; exit 1", 0o755)
+    program = put("bwrap", "#!/bin/sh\necho bwrap: setting up uid map: Permission denied; exit 1", 0o755)
     monkeypatch.setattr(bubblewrap, "system_program", lambda name: str(program))
     monkeypatch.setattr(choice, "_try", cache(choice._try.__wrapped__))
 
@@ -33,7 +34,7 @@ async def test_auto_steps_down_to_landlock_once(oldest_landlock, broken_bubblewr
 @linux
 def test_with_no_sandbox_the_causes_and_the_way_out_are_given(broken_bubblewrap, monkeypatch):
     monkeypatch.setattr(landlock_exec, "kernel_abi", lambda: 2)
-    with pytest.raises(CrewError, match=r"no user namespaces.*Linux 6\.2.*kind: none"):
+    with pytest.raises(CrewError, match=r"uid map.*Linux 6\.2.*sudo sysctl.*kind: none"):
         choose_sandbox("auto")
 
 
@@ -50,3 +51,14 @@ def test_the_macos_profile_takes_paths_as_parameters_and_hides_last(root, tmp_pa
     name, path = parameters[-1].split("=", 1)
     assert path == str(hidden) and profile.endswith(f'(deny file-read-data file-write* (subpath (param "{name}")))')
     assert "allow default" not in profile and "network" not in profile
+
+
+@linux
+def test_with_no_namespaces_a_hidden_file_is_refused_with_the_command_that_allows_it(
+    oldest_landlock, broken_bubblewrap, root, put
+):
+    sandbox = choose_sandbox("auto")
+    sandbox.can_mount = False
+    try_command(sandbox, "true", Confinement(root))
+    with pytest.raises(CrewError, match=r"\.env.*sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"):
+        try_command(sandbox, "true", Confinement(root, hidden=(put("work/.env"),)))
