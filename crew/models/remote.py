@@ -11,14 +11,17 @@ from crew.models.diagnosis import ServerError, diagnose, label, redact, truncati
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
 from crew.models.provider import Adapted, Fault, Listener, Transient
-from crew.models.quirks import Quirks, learn_from
+from crew.models.provider_fields import ProviderFields, without_fields
+from crew.models.quirks import Quirks, learn_from, needs_responses, refused_efforts, refuses_reasoning
 from crew.models.reader import ReplyReader
+from crew.models.reasoning import effort
 from crew.models.transport import Transport
 from crew.protocols.conversation import Completion, Request
 from crew.protocols.events import Replied
 from crew.teamfile.apis import APIS
 
 _TOOL_PARAMS = frozenset({"tool_choice", "parallel_tool_calls"})  # refused in a request that has no tools
+_EFFORT_FIELDS = frozenset({"reasoning", "reasoning_effort"})
 
 
 def _bearer(key: str) -> dict[str, str]:
@@ -33,38 +36,51 @@ class HttpApi:
     reader: Callable[[Listener], ReplyReader]
     headers: Callable[[str], dict[str, str]] = _bearer  # given the key, which may be empty
     stream_fields: Mapping[str, Any] = field(default_factory=dict)  # added to the body of a streamed request
+    without_reasoning: Callable[[Replied], Replied] = without_fields  # for a reply whose reasoning was refused
 
     def connect(self, endpoint: Endpoint) -> "Remote":
         return Remote(endpoint)
 
 
+class _Route:
+    """One API of one server."""
+
+    def __init__(self, name: str, endpoint: Endpoint, socket: Path | None) -> None:
+        self.name = name
+        self.api: HttpApi = APIS[name].load()
+        self.transport = Transport(endpoint, APIS[name].path, self.api.headers(endpoint.key), socket)
+
+
 class Remote:
-    """The provider for any HTTP API. It speaks the one that the endpoint's `api` names."""
+    """The provider for any HTTP API. It speaks the one that the endpoint's `api` names, until told to use another."""
 
     def __init__(self, endpoint: Endpoint, socket: Path | None = None) -> None:
-        self._endpoint = endpoint
-        entry = APIS[str(endpoint.spec.api)]
-        self._api: HttpApi = entry.load()
-        self._transport = Transport(endpoint, entry.path, self._api.headers(endpoint.key), socket)
-        self._quirks = Quirks()
+        self._endpoint, self._socket = endpoint, socket
+        self._routes = [_Route(str(endpoint.spec.api), endpoint, socket)]  # the last is in use
+        self._quirks = Quirks(frozenset(endpoint.provider.quirks), efforts=frozenset(endpoint.provider.refused_efforts))
+        self._fields = ProviderFields(endpoint, lambda reply: self._routes[-1].api.without_reasoning(reply))
         self._has_answered = False
 
     def prepare(self, request: Request, defaults: Mapping[str, Any] = {}) -> "PreparedPost":
         """`defaults` are more fields for the body, which the entry's `params` override."""
-        spec, quirks = self._endpoint.spec, self._quirks
-        wire = json_calls.to_plain(request) if spec.tool_calls == "json" else request
-        body = {"model": spec.name, **self._api.body(wire, self._endpoint, quirks), **defaults, **spec.params}
+        spec, quirks, route = self._endpoint.spec, self._quirks, self._routes[-1]
+        wire = self._fields.outgoing(request, with_reasoning="no_reasoning" not in quirks.flags)
+        wire = json_calls.to_plain(wire) if spec.tool_calls == "json" else wire
+        body = {"model": spec.name, **route.api.body(wire, self._endpoint, quirks), **defaults, **spec.params}
+        if "responses" in quirks.flags and "reasoning_effort" in body:  # `params` were written for Chat Completions
+            body["reasoning"] = {"effort": body.pop("reasoning_effort")}
         if spec.stream and "no_stream" not in quirks.flags:
-            body |= {"stream": True, **self._api.stream_fields}
+            body |= {"stream": True, **route.api.stream_fields}
         for name in quirks.dropped if wire.tools else quirks.dropped | _TOOL_PARAMS:
             body.pop(name, None)
-        return PreparedPost(self, request, wire, quirks, tuple(body), encode(body))
+        return PreparedPost(self, route, request, wire, quirks, tuple(body), encode(body))
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for route in self._routes:
+            await route.transport.aclose()
 
     async def send(self, post: "PreparedPost", listener: Listener) -> Completion:
-        reader = self._api.reader(listener)
+        reader = post.route.api.reader(listener)
         try:
             await self._receive(post, reader)
             completion = reader.completion()
@@ -80,11 +96,13 @@ class Remote:
         self._has_answered = True
         if completion.usage and (fault := truncation(post.wire, post.size, completion.usage, self._endpoint)):
             raise fault
-        return completion if post.wire is post.request else json_calls.read_reply(completion, post.request.tools)
+        if self._endpoint.spec.tool_calls == "json":
+            completion = json_calls.read_reply(completion, post.request.tools)
+        return self._fields.stamp(completion)
 
     async def _receive(self, post: "PreparedPost", reader: ReplyReader) -> None:
         try:
-            ended = await self._transport.post(post.body, post.request.headers, reader.feed)
+            ended = await post.route.transport.post(post.body, post.request.headers, reader.feed)
         except (Transient, ValueError):
             if reader.finished:  # the reply is whole and paid for: at most its usage is lost
                 return
@@ -93,14 +111,31 @@ class Remote:
             raise Transient(f"{label(self._endpoint)} broke off its reply. Check the server and the network.", None)
 
     def _fault(self, error: ServerError, post: "PreparedPost") -> Fault:
-        learnt = learn_from(error.text, post.wire, post.fields)
-        # Compare with the quirks that this request was built with: a concurrent one may have learnt the same since.
-        if post.quirks | learnt != post.quirks:
-            self._quirks |= learnt
+        if self._adapt(error, post):
             message = redact(error.message, self._endpoint)
             return Adapted(f"{label(self._endpoint)} wants its requests in another form ({message}).", error.usage)
         untried = not self._has_answered and not any(isinstance(turn, Replied) for turn in post.request.turns)
         return diagnose(error, self._endpoint, untried)
+
+    def _adapt(self, error: ServerError, post: "PreparedPost") -> bool:
+        """Learn from a refusal. True if the request would now be sent in another form."""
+        spec, text = self._endpoint.spec, error.text
+        asked = effort(spec, post.quirks.efforts) if _EFFORT_FIELDS & (set(post.fields) - set(spec.params)) else None
+        if post.route.name == "chat" and needs_responses(text):
+            learnt = Quirks(frozenset({"responses"}))
+            if post.route is self._routes[-1]:
+                self._routes.append(_Route("responses", self._endpoint, self._socket))
+        elif refuses_reasoning(text):
+            if self._fields.leave_out_reasoning(post.request):
+                return True
+            learnt = Quirks(frozenset({"no_reasoning"}))
+        elif asked and error.status in (200, 400, 422) and (efforts := refused_efforts(text, asked)):
+            learnt = Quirks(efforts=efforts)
+        else:
+            learnt = learn_from(text, post.wire, post.fields)
+        self._quirks |= learnt
+        # Compare with the quirks that this request was built with: a concurrent one may have learnt the same since.
+        return post.quirks | learnt != post.quirks
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +143,7 @@ class PreparedPost:
     """An encoded request, with what is needed to interpret its reply or error."""
 
     remote: Remote
+    route: _Route
     request: Request
     wire: Request  # the request as the server sees it
     quirks: Quirks

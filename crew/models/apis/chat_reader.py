@@ -49,10 +49,14 @@ class ChatReader(ReplyReader):
         self._calls: list[_PartialCall] = []
         self._open: dict[Any, _PartialCall] = {}  # by the server's index, which may be missing
         self._has_choice = False
+        self._has_thinking_part = False  # Mistral's form, in which it wants the thinking back
+        self._hid_reasoning = False
 
     def feed(self, event: Any) -> None:
         if usage := event.get("usage"):
             self.usage = read_usage(usage) or self.usage
+            details = usage.get("completion_tokens_details") if isinstance(usage, dict) else None
+            self._hid_reasoning |= isinstance(details, dict) and bool(details.get("reasoning_tokens"))
         if event.get("error") or event.get("object") == "error":
             raise self.error_in_reply(event)
         if progress := event.get("prompt_progress"):  # llama.cpp
@@ -80,7 +84,8 @@ class ChatReader(ReplyReader):
         cut_off = self._reason in ("length", "max_tokens", "model_length")
         partial = [] if cut_off else [call for call in self._calls if call.name or call.pieces]
         calls = tuple(make_call(call.name, call.arguments, call.id, call.extra) for call in partial)
-        extra = {"reasoning_field": self._reasoning_field, "fields": self._fields}
+        extra: dict[str, Any] = {"reasoning_field": self._reasoning_field, "fields": self._fields}
+        extra |= {"thinking_part": self._has_thinking_part, "reasoned": self._hid_reasoning and not self._reasoning}
         extra = {key: value for key, value in extra.items() if value}
         return Completion("".join(self._text), "".join(self._reasoning), calls, extra, self.usage, cut_off)
 
@@ -105,6 +110,7 @@ class ChatReader(ReplyReader):
             for part in content:
                 self._read_content(part, reasoning)
         elif isinstance(content, dict):
+            self._has_thinking_part |= isinstance(content.get("thinking"), list)
             self._read_content(content.get("thinking"), reasoning=True)
             self._read_content(content.get("text"), reasoning or is_thinking(content))
         elif content:

@@ -4,12 +4,17 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from crew.models.apis.chat import GO_ON, NO_OUTPUT, function_schema
+from msgspec.structs import replace
+
+from crew.models.apis.chat import GO_ON, NO_OUTPUT, cache_key, call_id, function_schema
 from crew.models.call_parsing import make_call
 from crew.models.diagnosis import ServerError
+from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
 from crew.models.provider import Listener
+from crew.models.quirks import Quirks
 from crew.models.reader import ReplyReader, is_thinking, read_usage
+from crew.models.reasoning import effort
 from crew.models.remote import HttpApi
 from crew.protocols.conversation import Completion, Request, ToolResult
 from crew.protocols.events import Replied
@@ -21,7 +26,7 @@ _GAP = "\n\n"
 _THOUGHT_PARTS = {"summary": "summary_text", "content": "reasoning_text"}
 
 
-def shape(request: Request) -> dict[str, Any]:
+def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any]:
     items: list[Item] = [{"role": "system", "content": request.system}] if request.system else []
     for turn in request.turns:
         if isinstance(turn, Replied):
@@ -30,6 +35,9 @@ def shape(request: Request) -> dict[str, Any]:
             items.append({"type": "function_call_output", "call_id": turn.call, "output": turn.text or NO_OUTPUT})
         elif text := turn if isinstance(turn, str) else turn.text:
             items.append({"role": "user", "content": text})
+    for item in items:
+        if "call_id" in item:
+            item["call_id"] = call_id(item["call_id"], endpoint, quirks)
     body: dict[str, Any] = {
         "input": items or [{"role": "user", "content": GO_ON}],
         "max_output_tokens": request.max_output_tokens,
@@ -39,7 +47,15 @@ def shape(request: Request) -> dict[str, Any]:
     if request.tools:
         # Strict is the default here, and would make every optional argument required.
         body["tools"] = [{"type": "function", **function_schema(t), "strict": False} for t in request.tools]
-    return body
+    if word := effort(endpoint.spec, quirks.efforts):
+        body["reasoning"] = {"effort": word}
+    return body | cache_key(request, endpoint)
+
+
+def _without_reasoning(turn: Replied) -> Replied:
+    """The other items lose their ids, since an item with an id is refused without the reasoning that led to it."""
+    kept = [_pick(item, "type", "phase", "length") for item in turn.extra.get("outline", ())]
+    return replace(turn, extra={"outline": [item for item in kept if item["type"] != "reasoning"]})
 
 
 def _reply_items(turn: Replied) -> list[Item]:
@@ -59,7 +75,8 @@ def _reply_items(turn: Replied) -> list[Item]:
         elif item["type"] == "message" and (words := _next(text, item["length"])):
             content = [{"type": "output_text", "text": words, "annotations": []}]
             kept = {key: value for key, value in item.items() if key != "length"}
-            items.append(kept | {"role": "assistant", "status": "completed", "content": content})
+            said = {"status": "completed", "content": content} if "id" in item else {"content": words}
+            items.append(kept | {"role": "assistant"} | said)
     while items and items[-1]["type"] == "reasoning":  # refused without the item that it led to
         items.pop()
     if rest := text.read():
@@ -114,7 +131,8 @@ class ResponsesReader(ReplyReader):
         thoughts: list[str] = []
         calls: list[Call] = []
         outline: list[Item] = []
-        for item in self._response.get("output") or self._items:
+        output = self._response.get("output") or self._items
+        for item in output:
             if item["type"] == "reasoning":
                 parts = {key: [part["text"] for part in item[key]] for key in _THOUGHT_PARTS if item.get(key)}
                 thoughts += [thought for key in parts for thought in parts[key]]
@@ -132,7 +150,9 @@ class ResponsesReader(ReplyReader):
             self.emit(reasoning, reasoning=True)
             self.emit(text)
         self.emit_rest()
-        extra = {"outline": outline} if outline else {}
+        extra: dict[str, Any] = {"outline": outline} if outline else {}
+        if not reasoning and any(item["type"] == "reasoning" for item in output):
+            extra["reasoned"] = True
         return Completion(text, reasoning, tuple(calls), extra, self.usage, cut_off=status == "incomplete")
 
     def _words(self, message: Item) -> Iterator[str]:
@@ -147,4 +167,4 @@ def _pick(item: Item, *keys: str) -> Item:
     return {key: item[key] for key in keys if item.get(key) is not None}
 
 
-API = HttpApi(lambda request, endpoint, quirks: shape(request), ResponsesReader)
+API = HttpApi(shape, ResponsesReader, without_reasoning=_without_reasoning)

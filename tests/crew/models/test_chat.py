@@ -181,7 +181,7 @@ async def test_surrogates_are_joined_or_replaced(server, remote):
 async def test_usage_in_a_plain_answer_to_a_streaming_request(server, remote, usage, cost):
     answer = {"choices": [{"message": {"content": "Yes."}}], "usage": usage}
     server.scripts["*"] = Raw("\n \n" + json.dumps(answer, indent=1))
-    assert await ask(remote()) == Completion("Yes.", usage=cost)
+    assert replace(await ask(remote()), extra={}) == Completion("Yes.", usage=cost)
 
 
 @pytest.mark.parametrize("junk", [None, 7, "x", [7], {"a": 7}, [{"function": 7}], True])

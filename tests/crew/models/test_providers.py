@@ -7,20 +7,21 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from crew.teamfile.providers import PROVIDERS, default_api
+from crew.teamfile.apis import APIS
 
 # In a new process, since the team file's schema reads the table when it is imported.
 PROGRAM = """
+from crew.teamfile.apis import APIS, ApiEntry
 from crew.teamfile.providers import PROVIDERS, ProviderEntry
 
-PROVIDERS["toy"] = ProviderEntry("tests.crew.models.toy_api:API", path="toy/ask", host="toy.example")
+APIS["toy"] = ApiEntry("tests.crew.models.toy_api:API", path="toy/ask")
+PROVIDERS["toyco"] = ProviderEntry("https://toy.example/v1", key_variable="TOY_KEY", api="toy")
 
 import json, pathlib, sys, anyio
 from crew.models.resolve import connect, resolve
 from crew.protocols.conversation import Request
 from crew.teamfile.editor import editor_schema
 from crew.teamfile.load import load_setup
-from crew.teamfile.providers import default_api
 
 async def main():
     spec = load_setup(pathlib.Path(sys.argv[1]), None).model("default", {})
@@ -28,14 +29,14 @@ async def main():
     reply = await provider.prepare(Request("", ["Hello?"], (), 10, {})).send(lambda kind, text: None)
     await provider.aclose()
     choices = editor_schema()["$defs"]["ModelSpec"]["properties"]["api"]["anyOf"][0]["enum"]
-    print(json.dumps([reply.text, reply.usage.tokens, default_api("https://toy.example/v1"), choices[-1]]))
+    print(json.dumps([reply.text, reply.usage.tokens, choices[-1]]))
 
 anyio.run(main)
 """
 
 
 @pytest.mark.anyio
-async def test_one_file_and_one_row_add_a_provider(tmp_path):
+async def test_one_file_and_two_rows_add_a_provider_with_an_api_of_its_own(tmp_path):
     seen = []
 
     async def answer(request):
@@ -45,19 +46,14 @@ async def test_one_file_and_one_row_add_a_provider(tmp_path):
     app = web.Application()
     app.router.add_post("/v1/toy/ask", answer)
     async with TestServer(app) as server:
-        model = {"name": "m", "api": "toy", "base_url": str(server.make_url("/v1/toy/ask")), "api_key_env": "TOY_KEY"}
+        model = {"name": "m", "provider": "toyco", "base_url": str(server.make_url("/v1/toy/ask"))}
         file = tmp_path / "teams.yaml"
         file.write_text(json.dumps({"models": {"default": model}, "teams": {"t": {"agents": ["manager", "coder"]}}}))
         ran = await anyio.run_process([sys.executable, "-c", PROGRAM, file], cwd=Path(__file__).parents[3], stderr=None)
-    assert json.loads(ran.stdout) == ["Hello.", 5, "toy", "toy"]
+    assert json.loads(ran.stdout) == ["Hello.", 5, "toy"]
     assert seen == [({"model": "m", "ask": "Hello?", "stream": True}, "open", False)]
 
 
-@pytest.mark.parametrize("name", PROVIDERS)
+@pytest.mark.parametrize("name", APIS)
 def test_every_row_names_something_that_connects(name):
-    assert callable(PROVIDERS[name].load().connect)
-
-
-def test_a_host_that_only_resembles_a_listed_one_gets_chat_completions():
-    assert default_api("https://eu.api.openai.com/v1") == "responses"
-    assert default_api("https://notapi.openai.com/v1") == "chat"
+    assert callable(APIS[name].load().connect)

@@ -13,12 +13,16 @@ from pydantic import TypeAdapter
 from crew.models.apis.responses import shape
 from crew.models.loose_json import encode
 from crew.models.provider import Overflow, Refused, Transient
+from crew.models.quirks import Quirks
+from crew.models.resolve import resolve
 from crew.protocols.conversation import Completion
+from crew.teamfile.schema import ModelSpec
 from tests.support.conversations import answered, ask, conversations, made
 from tests.support.model_server import Raw, events
 
 pytestmark = pytest.mark.anyio
 
+ENDPOINT = resolve("default", ModelSpec(reasoning="low"), {"OPENAI_API_KEY": "k"})
 PARAMS = {
     None: sdk.EasyInputMessageParam,
     "message": sdk.ResponseOutputMessageParam,
@@ -90,7 +94,7 @@ def check(body):
 
 @given(conversations())
 def test_any_conversation_is_valid(requests):
-    check(json.loads(encode(shape(requests[-1]))))
+    check(json.loads(encode(shape(requests[-1], ENDPOINT, Quirks()))))
 
 
 @pytest.mark.parametrize("stream", [True, False])

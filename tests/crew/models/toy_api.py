@@ -1,4 +1,4 @@
-"""A made-up HTTP API: the one new file that adding a provider takes."""
+"""A made-up HTTP API: the one new file that a provider with an API of its own takes."""
 
 from crew.models.reader import ReplyReader, read_usage
 from crew.models.remote import HttpApi
