@@ -61,6 +61,7 @@ class Say:
     fields: dict = field(default_factory=dict)  # added to the message
     delay: float = 0
     gate: Gate | None = None
+    thoughts: tuple = ()  # for the Responses and Messages servers: signed thinking; None is a redacted block
 
 
 @dataclass
@@ -95,6 +96,12 @@ def events(*items, done=True):
     """A stream of these JSON events."""
     lines = [*map(json.dumps, items), *["[DONE]"] * done]
     return Raw("".join(f"data: {line}\n\n" for line in lines), headers={"Content-Type": "text/event-stream"})
+
+
+def named_events(*items):
+    """A stream in which each event is named after its type."""
+    lines = (f"event: {item['type']}\ndata: {json.dumps(item)}\n\n" for item in items)
+    return Raw("".join(lines), headers={"Content-Type": "text/event-stream"})
 
 
 def chunk(finish=None, **delta):
@@ -180,7 +187,10 @@ def check_shape(body):
 
 
 class ModelServer(ThreadingHTTPServer):
+    """Speaks Chat Completions. `responses_server` and `messages_server` have the other APIs."""
+
     request_queue_size = 1024
+    request_type = Seen
 
     def __init__(self, scripts=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -190,7 +200,8 @@ class ModelServer(ThreadingHTTPServer):
         self.housekeeping = None  # a step for requests that offer no tools, which then stay out of `requests`
         self.window = None  # in tokens; a longer request overflows
         self.requests, self.chores, self.problems = [], [], []
-        self.billed = Counter()  # calls, input and output
+        self.billed = Counter()  # calls, input and output; with a cache, also the input that was read and written
+        self.bills = []  # the same, for each call
         self.in_flight = self.most_in_flight = 0
         self._turns, self._ids = Counter(), itertools.count(1)
         self._lock, self._closing = threading.Lock(), threading.Event()
@@ -235,11 +246,16 @@ class ModelServer(ThreadingHTTPServer):
             with self._lock:
                 self.in_flight -= 1
 
-    def _step(self, seen):
+    def _refusal(self, seen):
         if "messages" in seen.body:
             check_shape(seen.body)
         if self.window and seen.input_tokens + seen.limit > self.window:
             return error(400, f"The maximum context length is {self.window} tokens.", "context_length_exceeded")
+        return None
+
+    def _step(self, seen):
+        if refusal := self._refusal(seen):
+            return refusal
         if self.housekeeping is not None and not seen.tools:
             self.chores.append(seen)
             step = self.housekeeping
@@ -255,11 +271,18 @@ class ModelServer(ThreadingHTTPServer):
             step = step(seen) if callable(step) else step[min(seen.turn, len(step) - 1)]
         return Say(step) if isinstance(step, str) else step
 
-    def _render(self, say, seen):
-        spent = {"input": seen.input_tokens, "output": min(say.tokens, seen.limit)}
+    def _bill(self, say, seen, **prompt):
+        spent = Counter({"input": seen.input_tokens, "output": min(say.tokens, seen.limit)} | prompt)
         with self._lock:
             self.billed.update(spent, calls=1)
-        usage = {"prompt_tokens": spent["input"], "completion_tokens": spent["output"]} if say.usage else None
+            self.bills.append(spent)
+        return spent
+
+    def _render(self, say, seen):
+        spent = self._bill(say, seen)
+        counts = {"prompt_tokens": spent["input"], "completion_tokens": spent["output"], "total_tokens": spent.total()}
+        usage = counts if say.usage else None
+        head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": seen.body.get("model")}
         calls = [
             {
                 "id": f"call_{next(self._ids)}",
@@ -271,19 +294,19 @@ class ModelServer(ThreadingHTTPServer):
         finish = say.finish or ("tool_calls" if calls else "stop")
         if not seen.body.get("stream"):
             message = {"role": "assistant", "content": say.text or None, "tool_calls": calls or None, **say.fields}
-            return Raw({"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage})
-        chunks = [chunk(role="assistant", **say.fields), *(chunk(content=half) for half in _halves(say.text))]
+            return Raw(head | {"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage})
+        chunks = [chunk(role="assistant", **say.fields), *(chunk(content=half) for half in halves(say.text))]
         for index, made in enumerate(calls):
             chunks.append(chunk(tool_calls=[made | {"index": index, "function": {"name": made["function"]["name"]}}]))
-            for half in _halves(made["function"]["arguments"]):
+            for half in halves(made["function"]["arguments"]):
                 chunks.append(chunk(tool_calls=[{"index": index, "function": {"arguments": half}}]))
         chunks.append(chunk(finish))
         if usage and seen.body.get("stream_options", {}).get("include_usage"):
             chunks.append({"choices": [], "usage": usage})
-        return events(*chunks)
+        return events(*(head | {"object": "chat.completion.chunk"} | each for each in chunks))
 
 
-def _halves(text):
+def halves(text):
     return filter(None, [text[: len(text) // 2], text[len(text) // 2 :]])
 
 
@@ -295,7 +318,10 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers["Content-Length"])
         data = self.rfile.read(size)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        raw = self.server.respond(Seen(self.path, headers, json.loads(data), size)) if len(data) == size else HANG_UP
+        server = self.server
+        raw = HANG_UP
+        if len(data) == size:
+            raw = server.respond(server.request_type(self.path, headers, json.loads(data), size))
         self.close_connection = not raw.status or "Content-Length" in raw.headers
         if not raw.status:
             return
