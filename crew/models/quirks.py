@@ -9,8 +9,15 @@ from crew.protocols.conversation import Request
 from crew.protocols.events import Replied
 
 # Fields that may be dropped if a server refuses them. The output limit never may.
-_OPTIONAL = ("stream_options", "include", "temperature", "top_p", "presence_penalty", "frequency_penalty")
-_OPTIONAL += ("prompt_cache_key",)
+_OPTIONAL = (
+    "stream_options",
+    "include",
+    "temperature",
+    "top_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "prompt_cache_key",
+)
 _OPTIONAL_IN_MESSAGES = ("cache_control", "extra_content", "reasoning_content")  # Crew may have added them
 _REFUSAL = re.compile(
     r"unsupported|not support|unrecognized|unknown (?:name|field|param|arg)|extra.(?:inputs|forbidden|fields)"

@@ -62,8 +62,7 @@ def _remote(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
     pricing: Pricing | None = FREE if preset.free else None
     if price := spec.price:
         cached = price.input if price.cached_input is None else price.cached_input
-        premium = 1.25 if api == "messages" or "claude" in spec.name.lower() else 1  # Anthropic's, on cache writes
-        pricing = Rates(price.input, price.output, cached, price.input * premium)
+        pricing = Rates(price.input, price.output, cached, price.input)
     elif listed:
         pricing = ListPrice(listed, str(spec.params.get("service_tier") or ""))
     window = spec.context_tokens or (listed.context_window if listed else None) or 128_000

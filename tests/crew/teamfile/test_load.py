@@ -13,6 +13,7 @@ from crew.protocols.errors import CrewError
 from crew.teamfile.editor import editor_schema
 from crew.teamfile.load import load_file, load_setup
 from crew.teamfile.placeholders import fill_command
+from crew.teamfile.providers import PROVIDERS
 from crew.teamfile.setup import Setup
 
 TEAM = "teams:\n  t:\n    agents:\n      manager:\n      coder:\n"
@@ -175,7 +176,8 @@ def test_secret_names():
         "models: {default: {api_key_env: MINE, base_url: 'https://${WHO}:${B}@host'}}"
     )
     names = setup.secret_names({"DIR": "/data", "DB": "postgres://me:pw@host", "X_PASSWORD": "1", "HOME": "/"})
-    assert set(names) == {"OPENAI_API_KEY", "CREW_TOKEN", "MINE", "A", "B", "DB", "X_PASSWORD"}
+    keys = {entry.key_variable for entry in PROVIDERS.values()} - {""}
+    assert set(names) == keys | {"CREW_TOKEN", "MINE", "A", "B", "DB", "X_PASSWORD"}
 
 
 def test_tools_are_found_without_being_run(tmp_path):
