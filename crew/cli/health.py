@@ -65,7 +65,7 @@ def _try_sandbox(setup: Setup) -> str:
         raise CrewError(f"{sandbox.name} works, but Python does not run in it: {ran.output.strip()} Check your PATH.")
     seen = f"{sandbox.name}, with {ran.output.strip()}"
     if isinstance(sandbox, Landlock) and not sandbox.can_mount:
-        return f"{seen}. With no user namespaces, it refuses a workspace that holds a `.env`. {ALLOW_NAMESPACES}"
+        return f"{seen}. With no user namespaces, it cannot hide keys in a workspace's `.env`. {ALLOW_NAMESPACES}"
     return seen
 
 

@@ -12,6 +12,7 @@ from crew.models.endpoint import Endpoint
 from crew.models.ledger import Ledger
 from crew.models.model import Model
 from crew.models.provider import Adapted, Exhausted, Fatal, Fault, Listener, Prepared, Transient
+from crew.models.reasoning import has_reasoned
 from crew.models.windows import RAISE_WINDOW, stated_window
 from crew.protocols.conversation import Completion
 from crew.protocols.errors import Halt
@@ -168,5 +169,7 @@ class Gateway:
             if window > model.window and size // 4 > model.window:
                 raise Adapted("The prompt was longer than Ollama's window.", completion.usage)
         model.answers += 1
+        if has_reasoned(completion):
+            model.allow_reasoning()
         if completion.usage and (found := model.watch.see(thread, size, completion.usage, len(completion.reasoning))):
             self.ledger.warn(found)

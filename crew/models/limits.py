@@ -2,7 +2,7 @@
 
 import re
 
-_MINUTE = re.compile(r"per.?(?:min|sec)|/ ?min|\b[io]?[tr]pm\b")
+_MINUTE = re.compile(r"per.?(?:min|sec)|/ ?min(?:ute)?\b|\b[io]?[tr]pm\b")
 _DAY = re.compile(r"per.?(?:day|month)|\b[tr]pd\b")
 _PERIOD = re.compile(r"daily|weekly|monthly|usage limit")
 _CREDIT = re.compile(

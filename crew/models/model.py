@@ -23,6 +23,7 @@ class Model:
         self.output_limit = endpoint.max_output_tokens
         self.down_until = 0.0
         self.answers = 0
+        self._reasons = False
 
     @property
     def room(self) -> int:
@@ -38,6 +39,14 @@ class Model:
         if self.endpoint.spec.max_output_tokens is None:
             cap = min(max(16_384, 4 * self.endpoint.max_output_tokens), self.window // 4)
             self.output_limit = max(self.output_limit, min(self.output_limit * 2, cap))
+
+    def allow_reasoning(self) -> None:
+        """Give a model that turns out to reason the room for it, once, unless its server has lowered the limits."""
+        endpoint = self.endpoint
+        lowered = self.window < endpoint.context_tokens or self.output_limit < endpoint.max_output_tokens
+        if not self._reasons and not lowered:
+            self.output_limit = max(self.output_limit, endpoint.reasoning_output_tokens)
+        self._reasons = True
 
     def worst_case(self, input_tokens: int, output_tokens: int) -> Cost:
         return Cost(self.meter.ceiling(input_tokens, output_tokens), input_tokens, output_tokens)
