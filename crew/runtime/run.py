@@ -123,7 +123,7 @@ def _with_secrets(setup: Setup, journal: LiveJournal) -> Setup:
             )
     if journal.shown is state or MASK not in setup.model_dump_json():
         return setup
-    return Setup.model_validate(state.started.setup)
+    return Setup.model_validate(state.started.setup | {"program": setup.program})
 
 
 def _open_memory(setup: Setup, endpoints: Mapping[str, Endpoint], ledger: Ledger, journal: LiveJournal) -> RunMemory:

@@ -105,7 +105,7 @@ class Reader:
         if annotation is AgentSpec and not isinstance(value, Map):
             value = self._agents_as_map(value, where)
         named = {}
-        exact = where[-1] in ("env", "params", "schema")
+        exact = where[-1] in ("env", "params", "schema", "output")
         for key, (item, line) in self._entries(value, where, exact).items():
             name = plain_name(key) if where[-1] in ("agents", "models", "teams") else key
             self.document.lines[*where, name] = line

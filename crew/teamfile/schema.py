@@ -145,6 +145,8 @@ class TeamSpec(Spec):
     web: WebSpec = Field(default_factory=WebSpec)
     memory: bool | Text = Field(default=True, description="The name of the memory store, or false for none.")
     embedder: Text = Field(default="", description="A hub repo or folder with an ONNX model, or an entry of `models`.")
+    knowledge: Many[Text] = Field(default=[], description="Files and folders that agents can recall as notes.")
+    output: dict[str, Any] | None = Field(default=None, description="A JSON Schema for the run's answer.")
     tools: Many[Text] = Field(default=[], description="Python files with functions marked @crew.command.")
     mcp: dict[Text, McpSpec] = Field(default={})
 

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import Field, InstanceOf, ValidationError
 
 from crew.memory.env_file import read_env_file
 from crew.protocols.errors import CrewError
@@ -15,6 +15,7 @@ from crew.protocols.tasks import MAX_ATTEMPTS, FixedTaskSpec
 from crew.protocols.text import plain_name, suggest
 from crew.roles.catalog import make_agent
 from crew.teamfile.placeholders import fill, fill_command
+from crew.teamfile.program import NO_PROGRAM, Program
 from crew.teamfile.providers import PROVIDERS, split_name
 from crew.teamfile.schema import LOCAL, BudgetSpec, McpSpec, ModelSpec, TeamSpec
 from crew.teamfile.variables import SECRET_NAME, VARIABLE, expand, map_text, secret_parts, texts
@@ -28,6 +29,7 @@ class Setup(Spec):
     file: Path | None = None  # None for a built-in team
     models: dict[str, ModelSpec]
     team: TeamSpec
+    program: InstanceOf[Program] = Field(default_factory=lambda: NO_PROGRAM, exclude=True, repr=False)
 
     @property
     def folder(self) -> Path:
@@ -44,11 +46,13 @@ class Setup(Spec):
         tokens: int | None = None,
         minutes: float | None = None,
         attempts: int | None = None,
+        output: dict[str, Any] | None = None,
     ) -> Self:
         """A copy with the command line's flags applied."""
         changes: dict[str, object] = {
             "inputs": self.team.inputs | {self._input(name): value for name, value in (inputs or {}).items()},
             "check": self.team.check if check is None else check,
+            "output": self.team.output if output is None else output,
             "protect": list(dict.fromkeys([*self.team.protect, *protect])),
             "budget": self._budget_with(usd=usd, tokens=tokens, minutes=minutes),
         }
