@@ -11,15 +11,15 @@ from crew.roles.user_commands import MEDIA, program_functions
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
 from crew.teamfile.reader import Reader
-from crew.teamfile.schema import McpSpec, TeamSpec
-from crew.teamfile.setup import beside, locate
+from crew.teamfile.schema import McpSpec
+from crew.teamfile.setup import Setup, beside, locate
 
 
 class Commands:
     """Checks a team's `tools` and `mcp`, and makes their paths absolute."""
 
-    def __init__(self, team: TeamSpec, folder: Path, where: Where, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, setup: Setup, folder: Path, where: Where, reader: Reader) -> None:
+        team, self._reader = setup.team, reader
         self._names = {name: name for name in (*NAMEABLE, *MEDIA)}
         self._servers = {plain_name(name): name for name in team.mcp}
         self._complete = True

@@ -27,7 +27,7 @@ _ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u3000]")
 
 def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     team, where = setup.team, ("teams", setup.name)
-    commands = Commands(team, folder, where, reader)
+    commands = Commands(setup, folder, where, reader)
     for name, agent in team.agents.items():
         _normalise_agent(name, agent, setup, (*where, "agents", name), reader)
         if agent.commands is not None:
