@@ -20,7 +20,7 @@ from crew.protocols.errors import CommandError
 T = TypeVar("T")
 MEMORY_BYTES = 2_000_000_000
 _AT_ONCE = max(os.cpu_count() or 1, 4)
-_OUT_OF_MEMORY = "It needs too much memory, or is damaged."
+_OUT_OF_MEMORY = f"It needs more than {MEMORY_BYTES // 10**9} GB of memory, or is damaged. Try a smaller part of it."
 _turns = RunVar[anyio.Semaphore]("isolated")
 
 

@@ -69,6 +69,10 @@ def search(
     store: Store = None,
 ) -> None:
     """Find notes by meaning and by keyword, best first."""
+    from crew.memory.notes.search import MAX_QUERY_CHARS, QUERY_CUT
+
+    if len(query) > MAX_QUERY_CHARS:
+        echo(QUERY_CUT, err=True)
     with _open(file, team, store) as memory:
         echo("\n".join(map(_line, memory.search(query, k))) or "Nothing was found.")
 

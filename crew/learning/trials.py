@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import anyio
+from anyio.from_thread import check_cancelled
 from anyio.to_thread import run_sync
 
 from crew.learning.cases import Case
@@ -104,7 +105,7 @@ async def judge(case: Case, workspace: Path, rules: Rules) -> ev.Checked:
     with tempfile.TemporaryDirectory(prefix="crew-check-", ignore_cleanup_errors=True) as scratch:
         root = Path(scratch).resolve() / "work"
         try:
-            await run_sync(partial(shutil.copytree, workspace, root, symlinks=True, ignore=_uncopyable))
+            await run_sync(_copy, workspace, root)
             lay_out(case.hidden, root)
         except OSError as error:
             raise Halt(f"Cannot copy {workspace} for its check: {clip(str(error), 400)}") from error
@@ -132,6 +133,14 @@ def lay_out(files: Mapping[str, str | None], root: Path) -> None:
             shutil.rmtree(path)
         path.write_bytes((text or "").encode())
         path.chmod(0o755 if text and text.startswith("#!") else 0o644)
+
+
+def _copy(workspace: Path, root: Path) -> None:
+    def copy_file(source: str, target: str) -> None:
+        check_cancelled()
+        shutil.copy2(source, target)
+
+    shutil.copytree(workspace, root, symlinks=True, ignore=_uncopyable, copy_function=copy_file)
 
 
 def _uncopyable(folder: str, names: list[str]) -> list[str]:

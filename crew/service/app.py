@@ -18,6 +18,7 @@ from crew.service.routes import router
 from crew.service.service import Service
 
 MAX_BODY = 2_000_000  # bytes
+_TOO_LARGE = f"A request takes up to {MAX_BODY:,} bytes. Send less."
 _STATUS = {NotFound: 404, Forbidden: 403, Busy: 429}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "10"}}
 
@@ -38,7 +39,7 @@ class AuthMiddleware:
         if not known and path != "/health":
             return _problem(401, "Send the server's CREW_TOKEN, as `Authorization: Bearer TOKEN`.")
         if int(headers.get(b"content-length", 0)) > MAX_BODY:  # FastAPI counts a body that comes in chunks
-            return _problem(413, f"A request takes up to {MAX_BODY:,} bytes.")
+            return _problem(413, _TOO_LARGE)
         return None
 
 
@@ -65,10 +66,18 @@ def create_app(service: Service, token: str) -> ASGIApp:
 
     @app.exception_handler(RequestValidationError)
     async def explain(_: Request, error: RequestValidationError) -> Response:
-        faults = [f"{one_line('.'.join(map(str, fault['loc'])))}: {fault['msg']}." for fault in error.errors()[:5]]
+        faults = [
+            f"{one_line('.'.join(map(str, fault['loc'])))}: {fault['msg']}."
+            + " Shorten it." * (fault["type"] == "string_too_long")
+            for fault in error.errors()[:5]
+        ]
         if isinstance(error.body, bytes):
             faults = ["Send the body as JSON, with `Content-Type: application/json`."]
         return _problem(422, " ".join(faults))
+
+    @app.exception_handler(413)
+    async def name_limit(_: Request, __: Exception) -> Response:
+        return _problem(413, _TOO_LARGE)
 
     @app.exception_handler(405)
     async def name_methods(request: Request, _: Exception) -> Response:

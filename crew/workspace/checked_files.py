@@ -101,7 +101,9 @@ class CheckedFiles:
         return [(target, None, version), (source, version, None)]
 
     def _resolve(self, path: str, follow: bool = True, exact: bool = False) -> str:
-        if "\0" in path or len(path) > _MAX_PATH or not is_text(path):
+        if len(path) > _MAX_PATH:
+            raise CommandError(f"A path takes up to {_MAX_PATH:,} characters. Give a shorter one.")
+        if "\0" in path or not is_text(path):
             raise CommandError(f"{one_line(ascii(path))} is not a valid path.")
         try:
             found = self._tree.resolve(path if exact else self._as_saved(path), follow)

@@ -50,7 +50,7 @@ class Jobs:
 
     def start(self, run: Callable[[Output], Awaitable[Execution]]) -> Job:
         if len(running := [id for id, job in self._jobs.items() if not job.task.done()]) >= _MOST_RUNNING:
-            raise CommandError(f"Too many jobs are running ({', '.join(running)}). Stop one first.")
+            raise CommandError(f"A task can run {_MOST_RUNNING} jobs at once. Stop one of {', '.join(running)} first.")
         id = str(len(self._jobs) + 1)
         self._jobs[id] = Job(id, run)
         return self._jobs[id]

@@ -7,10 +7,9 @@ first cut at the lines that each side has once, and RapidFuzz is given one windo
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from anyio import NoEventLoopError, from_thread
+from crew.workspace.cancelling import check_cancelled
 
 MAX_DIFF_BYTES = 5_000_000  # the lines of a larger file are not compared
 _WINDOW = 2000  # lines; a comparison takes a few milliseconds
@@ -68,7 +67,7 @@ def _range(start: int, end: int) -> str:
 
 
 def _matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[_Match]:
-    _check_cancelled()
+    check_cancelled()
     # Only lines that both sides have can match. They are numbered, since RapidFuzz would compare their hashes.
     numbers = {line: number for number, line in enumerate(set(old).intersection(new))}
     old_places, new_places = ([at for at, line in enumerate(lines) if line in numbers] for lines in (old, new))
@@ -131,11 +130,6 @@ def _step(found: list[_Match], old_left: int, new_left: int) -> tuple[int, int]:
 def _common_lines(old: list[int], new: list[int]) -> list[_Match]:
     from rapidfuzz.distance import LCSseq
 
-    _check_cancelled()
+    check_cancelled()
     blocks = LCSseq.editops(old, new).as_matching_blocks()
     return [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]
-
-
-def _check_cancelled() -> None:
-    with suppress(NoEventLoopError):  # outside a worker thread, Ctrl-C interrupts Python itself
-        from_thread.check_cancelled()

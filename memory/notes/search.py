@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from crew.memory.notes.vector_index import VectorIndex
 
 MAX_QUERY_CHARS = 2000
+QUERY_CUT = f"[Only the first {MAX_QUERY_CHARS:,} characters of the query were searched for.]"
 POOL = 20
 KEYWORD_EFFORT = 1000
 BRIEF_EFFORT = 200

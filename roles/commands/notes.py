@@ -17,7 +17,10 @@ async def remember(ctx: TeamContext, text: str) -> str:
 @builtin("read", group="teamwork", needs="memory")
 async def recall(ctx: TeamContext, query: str) -> str:
     """Search the team's memory, and your own earlier steps."""
-    return "\n".join(f"- {note}" for note in await ctx.recall(query)) or "Nothing was found."
+    from crew.memory.notes.search import MAX_QUERY_CHARS, QUERY_CUT
+
+    found = "\n".join(f"- {note}" for note in await ctx.recall(query)) or "Nothing was found."
+    return f"{found}\n{QUERY_CUT}" if len(query) > MAX_QUERY_CHARS else found
 
 
 @builtin("read", comes_with="read_file", needs="notes")

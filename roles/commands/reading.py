@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from anyio.from_thread import check_cancelled
 from anyio.to_thread import run_sync
 from pathspec import GitIgnoreSpec
 
@@ -116,7 +117,10 @@ async def list_files(ctx: AgentContext, path: str = ".") -> str:
 
 
 def _listing(workspace: Workspace, folder: str) -> str:
-    files = list(islice(workspace.walk(folder), _MAX_COUNTED))
+    files = []
+    for file in islice(workspace.walk(folder), _MAX_COUNTED):
+        check_cancelled()
+        files.append(file)
     if len(files) <= MAX_LISTED:
         return "\n".join(files) or "No files."
     start = 0 if folder == "." else len(folder) + 1

@@ -47,7 +47,10 @@ def run_sql(path: str, script: str, max_bytes: int) -> Answer:
             advice = " ATTACH, VACUUM INTO, extensions and most pragmas are not allowed."
         raise CommandError(f"SQLite: {str(error)[:500]}. Nothing was changed.{advice}") from None
     except MemoryError:
-        raise CommandError("The statement needs too much memory. Nothing was changed.") from None
+        raise CommandError(
+            f"The statement needs more than {_HEAP_BYTES // 1_000_000} MB of memory. Nothing was changed. "
+            "Work on fewer rows at a time, or on smaller values."
+        ) from None
 
 
 def _query(file: Path, script: str) -> Answer | None:
@@ -69,7 +72,10 @@ def _change(file: Path, script: str, max_bytes: int) -> Answer:
     if any(log.exists() and log.stat().st_size for log in (Path(f"{file}-wal"), Path(f"{file}-journal"))):
         raise CommandError("Another program has this database open, or left it unfinished, so it can only be read.")
     if file.exists() and file.stat().st_size > max_bytes:
-        raise CommandError(f"A database of more than {max_bytes:,} bytes can only be read: undo could not restore it.")
+        raise CommandError(
+            f"A database of more than {max_bytes:,} bytes can only be read: undo could not restore it. "
+            "Change it with a shell command, or write to another database."
+        )
     before = file.read_bytes() if file.exists() else b""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         if before:
@@ -79,7 +85,10 @@ def _change(file: Path, script: str, max_bytes: int) -> Answer:
             return Answer(text)
         after = _in_mode(db.serialize(), before[_JOURNAL_MODE] or b"\1\1")
     if len(after) > max_bytes:
-        raise CommandError(f"The database would have more than {max_bytes:,} bytes. Nothing was changed.")
+        raise CommandError(
+            f"The database would have more than {max_bytes:,} bytes. Nothing was changed. "
+            "Put the rest in another database, or use a shell command."
+        )
     return Answer(text, after, digest(before))
 
 

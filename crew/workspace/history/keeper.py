@@ -33,7 +33,7 @@ class History:
     def catch_up(self, busy: bool) -> HistoryChanges:
         """Called before and after each command. Unless one was running (`busy`), changes are the user's. It blocks."""
         if self._records is None:
-            self._records = load_records(self._versions) or {p: Record(Snapshot()) for p in find_places(self._tree)}
+            self._records = load_records(self._versions) or self._first_records()
         found = HistoryChanges()
         for place, record in self._records.items():
             old, warnings = record.snapshot, dict(record.warnings)
@@ -42,13 +42,21 @@ class History:
             except OSError as error:
                 text = f"The git history in {place} could not be kept or put back: {error.strerror}."
                 record.warnings[f"git {place} failed"] = f"{text} Check it with git fsck."
-            if (record.snapshot, record.warnings) != (old, warnings):
-                save_record(self._versions, place, record)
+            finally:  # also when copying is cancelled, since the next call would find nothing new to save
+                if (record.snapshot, record.warnings) != (old, warnings):
+                    save_record(self._versions, place, record)
             found.warnings += [Warned(t, key) for key, t in record.warnings.items() if self._said.get(key) != t]
             self._said |= record.warnings
         if ".git" in self._records:
             self._hold_inode()
         return found
+
+    def _first_records(self) -> dict[str, Record]:
+        """All are saved before any is filled, so that a run which stops halfway still knows every repository."""
+        records = {place: Record(Snapshot()) for place in find_places(self._tree)}
+        for place, record in records.items():
+            save_record(self._versions, place, record)
+        return records
 
     def _hold_inode(self) -> None:
         """The tracker finds a moved `.git` by its inode, which no other folder can be given while it is open."""

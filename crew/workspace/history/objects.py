@@ -18,6 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
+from crew.workspace.cancelling import check_cancelled
 from crew.workspace.history.formats import packed_ids
 from crew.workspace.tree import TEMPORARY, Tree
 
@@ -105,7 +106,7 @@ class Objects:
                 del self._found[name]
 
     def keep(self) -> None:
-        """Copy the files that are new. A copy is never replaced."""
+        """Copy the files that are new. A copy is never replaced. After a cancellation, the next call goes on."""
         if self._found == self._kept:
             return
         new = self._found.keys() - self._kept.keys()
@@ -113,10 +114,11 @@ class Objects:
         for folder in {posixpath.dirname(name) for name in new}:
             (self.copies / folder).mkdir(parents=True, exist_ok=True)
         for name in new:
+            check_cancelled()
             try:
-                self._copy(name)
-            except FileExistsError:
-                pass
+                with suppress(FileExistsError):
+                    self._copy(name)
+                self._kept[name] = self._found[name]
             except FileNotFoundError:  # git has just packed it
                 del self._found[name]
         self._kept = dict(self._found)
@@ -202,10 +204,12 @@ class Objects:
         partial = self.copies / TEMPORARY
         try:
             with self._open(name) as source, partial.open("wb") as copy:
-                shutil.copyfileobj(source, copy)
+                while block := source.read(1 << 20):
+                    check_cancelled()
+                    copy.write(block)
             os.utime(partial, ns=(modified, modified))
             partial.replace(target)
-        except OSError:
+        except BaseException:
             partial.unlink(missing_ok=True)
             raise
         self._room -= size

@@ -38,10 +38,12 @@ def parse(text: str, base: "URL | None" = None) -> "URL":
     text = text.strip().removeprefix("<").removesuffix(">")
     if base is None and re.match(r"[\w-]+(\.[\w-]+)+(:\d+)?(/|$)", text):
         text = f"https://{text}"
+    if len(text) > _MAX_LENGTH:
+        raise CommandError(f"An address takes up to {_MAX_LENGTH:,} characters. Use a shorter one.")
     try:
         url = base.join(URL(text)) if base else URL(text)
         host = url.raw_host or ""
-        if len(text) > _MAX_LENGTH or url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", host):
+        if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", host):
             raise ValueError
         host.encode("idna")
         if re.fullmatch(r"(.*\.)?(\d+|0x[\da-f]*)\.?", host):  # programs differ on what 0177.1 means

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
+from anyio.from_thread import check_cancelled
 from anyio.to_thread import run_sync
 
+from crew.memory.versions import KEEP_LIMIT
 from crew.protocols.errors import CommandError
 from crew.protocols.text import one_line
 from crew.roles.commands.web_client.addresses import resolve
@@ -108,7 +110,17 @@ def _check_size(folder: Path) -> None:
 
 def _collect(root: Path, commit: str) -> Snapshot:
     """The files, except `.git`, whose hooks and settings the user's own git would obey if an agent changed them."""
-    paths = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*")) if path.is_file()}
-    paths = {name: path for name, path in paths.items() if not name.startswith(".git/")}
-    executable = [name for name, path in paths.items() if path.stat().st_mode & 0o100]
-    return Snapshot(commit, {name: path.read_bytes() for name, path in paths.items()}, executable)
+    found = Snapshot(commit, {}, [])
+    for path in sorted(root.rglob("*")):
+        check_cancelled()
+        if (name := path.relative_to(root).as_posix()).startswith(".git/") or not path.is_file():
+            continue
+        if (status := path.stat()).st_size > KEEP_LIMIT:
+            raise CommandError(
+                f"The repository's {one_line(name)} has more than {KEEP_LIMIT:,} bytes, so nothing was copied. "
+                "Browse the files that you need."
+            )
+        found.files[name] = path.read_bytes()
+        if status.st_mode & 0o100:
+            found.executable.append(name)
+    return found

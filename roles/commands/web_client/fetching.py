@@ -70,7 +70,7 @@ async def _follow(url: URL, allow_hosts: Sequence[str]) -> Download:
             else:
                 content_type = response.headers.get("Content-Type", "").encode("ascii", "ignore").decode()
                 return Download(trail, content_type, await _body(response))
-    raise CommandError(f"The address redirects more than {MAX_REDIRECTS} times.")
+    raise CommandError(f"The address redirects more than {MAX_REDIRECTS} times. Look for another one.")
 
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:
@@ -78,5 +78,5 @@ async def _body(response: aiohttp.ClientResponse) -> bytes:
     async for chunk in response.content.iter_chunked(65_536):
         data += chunk
         if max(len(data), response.content_length or 0) > MAX_BYTES:
-            raise CommandError(f"The page is too large: it has more than {MAX_BYTES:,} bytes.")
+            raise CommandError(f"The page is too large: it has more than {MAX_BYTES:,} bytes. Look for a smaller page.")
     return bytes(data)

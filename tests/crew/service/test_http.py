@@ -45,7 +45,8 @@ def test_a_body_in_chunks_is_limited_too(served):
     with served.connect() as connection:
         connection.request("POST", "/runs", None, {"Authorization": f"Bearer {TOKEN}", "Transfer-Encoding": "chunked"})
         connection.send(b"%x\r\n%b" % (MAX_BODY + 1, b" " * (MAX_BODY + 1)))
-        assert connection.getresponse().status == 413
+        response = connection.getresponse()
+        assert response.status == 413 and b"2,000,000 bytes. Send less" in response.read()
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,7 @@ def test_a_body_in_chunks_is_limited_too(served):
         ({"tokens": 3e6}, 403, "up to 2,000,000"),
         ({"usd": float("nan")}, 422, "finite"),
         ({"goal": "\ud800"}, 422, "goal"),
+        ({"goal": "x" * 200_001}, 422, "200000 characters. Shorten it."),
         ({"team": "report", "inputs": {"name": "../x"}}, 403, "topic"),
         ({"team": "report", "inputs": {"Suite": "id"}}, 403, "topic"),
         ({"team": "keyless"}, 409, "X_API_KEY"),
