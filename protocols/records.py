@@ -79,6 +79,7 @@ class Task(Record, frozen=True):
     priority: float = 1.0
     parent: str = ""  # the task that this is a part of
     attempts: int = 0  # 0 leaves it to the team
+    when: str = ""  # a command that must exit 0, or the task is skipped
 
 
 class Outcome(Record, frozen=True):

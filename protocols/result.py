@@ -1,11 +1,14 @@
 """A run as `--json` prints it and the Python API returns it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal, cast
+
+from typing_extensions import TypeVar
 
 from crew.protocols.records import RunStatus, TaskStatus
 from crew.protocols.state import State
 
+OutputT = TypeVar("OutputT", default=Any, covariant=True)
 Proof = Literal["fixed", "tested", "unproved", "none"]
 _MEANINGS = {
     "fixed": "The team's check failed before the work, and passes now.",
@@ -56,7 +59,7 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Generic[OutputT]):
     run: str
     status: RunStatus
     reason: str
@@ -70,7 +73,7 @@ class Result:
     proof: Proof = "none"
     warnings: list[str] = field(default_factory=list)
     branch: str | None = None
-    output: Any = None
+    output: OutputT = cast(Any, None)  # noqa: RUF009 - None unless the run was given a schema, and is done
     undone: bool = False
 
 

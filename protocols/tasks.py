@@ -7,6 +7,8 @@ from pydantic import Field
 from crew.protocols.lenient import Many, Spec, Text
 
 MAX_ATTEMPTS = 100
+WHOLE_GOAL = "Reach the goal."  # the description of a task that is the whole goal, as in the `solo` team
+TEAM_CHECK = "$TEAM_CHECK"  # as a fixed task's `check`, it stands for the team's
 
 
 class TaskSpec(Spec):
@@ -27,3 +29,4 @@ class FixedTaskSpec(TaskSpec):
     """A task of a team file, with the keys that are not a manager's to set."""
 
     attempts: int | None = Field(None, ge=1, le=MAX_ATTEMPTS, description="Replaces the team's.")
+    when: Text = Field("", description="A shell command, run once the task is ready. Unless it exits 0, it is skipped.")

@@ -26,15 +26,16 @@ from crew.protocols.planning import PlanRefused, resolve_plan
 from crew.protocols.records import Budget, Task
 from crew.protocols.result import Result, result_of
 from crew.protocols.state import State
+from crew.protocols.tasks import TEAM_CHECK
 from crew.runtime.coordinator import Coordinator
 from crew.runtime.live_journal import Observer
 from crew.runtime.run import Run
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
+from crew.teamfile.team import implied_plan
 from crew.tracing import traced
 from crew.workspace.protection import Globs
 
-TEAM_CHECK = "$TEAM_CHECK"
 MAX_GOAL = 200_000  # characters
 
 
@@ -137,7 +138,7 @@ def _start_in(
     environment = Environment(setup)
     Globs(root, setup.team.protect)  # refuses a bad pattern
     tasks = fixed_tasks(setup, root)
-    warnings = start_warnings(setup, environment, root, checked=any(task.check for task in tasks))
+    warnings = start_warnings(setup, environment, root, checked=any(task.check or task.when for task in tasks))
     endpoints = endpoints_of(setup, environment, say)
     warnings += price_warnings(endpoints, usd_was_set=setup.team.budget.usd is not None)
 
@@ -185,9 +186,8 @@ def resume(
             raise CrewError(f"The workspace of run '{folder.id}' is gone. Put it back at {root}, or start a new run.")
         lock_workspace(root, locks, private=bool(state.started.branch))
         environment = Environment(setup)
-        start_warnings(
-            setup, environment, root, checked=any(task.open and task.task.check for task in state.tasks.values())
-        )
+        to_do = [task.task for task in state.tasks.values() if task.open]
+        start_warnings(setup, environment, root, checked=any(task.check or task.when for task in to_do))
         endpoints = endpoints_of(setup, environment, say)
         other_models = setup.models != stored.models
         usd_was_set = usd is not None or (other_models and stored.team.budget.usd is not None)
@@ -214,7 +214,7 @@ def first_events(
 
 
 def fixed_tasks(setup: Setup, root: Path) -> tuple[Task, ...]:
-    if not (plan := setup.plan()):
+    if not (plan := setup.plan() or implied_plan(setup)):
         return ()
     plan = [task.model_copy(update={"check": setup.check()}) if task.check == TEAM_CHECK else task for task in plan]
     agents = {agent.name: agent for agent in setup.agents()}
@@ -223,7 +223,8 @@ def fixed_tasks(setup: Setup, root: Path) -> tuple[Task, ...]:
     except PlanRefused as refusal:
         reasons = "\n".join(text for _, text in refusal.reasons)
         raise CrewError(f"The plan of team '{setup.name}' cannot run in {root}:\n{reasons}") from None
-    return tuple(replace(task, attempts=spec.attempts or 0) for task, spec in zip(tasks, plan, strict=True))
+    pairs = zip(tasks, plan, strict=True)
+    return tuple(replace(task, attempts=spec.attempts or 0, when=spec.when.strip()) for task, spec in pairs)
 
 
 def _engine_of(folder: RunFolder) -> ev.EngineChosen:

@@ -147,8 +147,9 @@ class Setup(Spec):
         return [self._task(task) for task in self.team.plan] if self.team.inputs else list(self.team.plan)
 
     def _task(self, task: FixedTaskSpec) -> FixedTaskSpec:
-        filled = map_text(task.model_dump(exclude={"check", "json_schema"}), self.fill)
-        return task.model_copy(update=filled | {"check": fill_command(task.check, self.team.inputs)})
+        filled = map_text(task.model_dump(exclude={"check", "when", "json_schema"}), self.fill)
+        commands = {key: fill_command(getattr(task, key), self.team.inputs) for key in ("check", "when")}
+        return task.model_copy(update=filled | commands)
 
     def budget(self) -> Budget:
         spec = self.team.budget

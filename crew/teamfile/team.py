@@ -9,6 +9,7 @@ from typing import Any
 from crew.protocols.errors import CrewError
 from crew.protocols.planning import PlanRefused, resolve_plan
 from crew.protocols.records import ALL, HUMAN
+from crew.protocols.tasks import TEAM_CHECK, WHOLE_GOAL, FixedTaskSpec
 from crew.protocols.text import plain_name, suggest
 from crew.roles.catalog import BUILTINS, ROLES, group_of
 from crew.roles.user_commands import program_functions
@@ -124,11 +125,22 @@ def _check_roles(setup: Setup, where: Where, reader: Reader) -> None:
     managers = [name for name, agent in agents.items() if agent.role == "manager"]
     for name in managers[1:]:
         reader.fault((*where, "agents", name), f"A team has one manager, and '{managers[0]}' is that already.")
-    if not managers and not setup.team.plan:
-        reader.fault(where, f"The team '{setup.name}' needs a manager among its agents, or a fixed 'plan'.")
-    if all(agent.role in _OVERSEERS for agent in agents.values()):
+    if len(workers := _workers(setup)) > 1 and not managers and not setup.team.plan:
+        reader.fault(where, f"The team '{setup.name}' has several workers, so it needs a manager or a fixed 'plan'.")
+    if not workers:
         advice = "Add a coder, a researcher, a tester or an agent with a 'prompt'."
         reader.fault((*where, "agents"), f"The team '{setup.name}' has nobody to do the work. {advice}")
+
+
+def _workers(setup: Setup) -> list[str]:
+    return [name for name, agent in setup.team.agents.items() if agent.role not in _OVERSEERS]
+
+
+def implied_plan(setup: Setup) -> list[FixedTaskSpec]:
+    """The plan of a team that has none written: with no manager, its one worker gets the goal and the team's check."""
+    if any(agent.role == "manager" for agent in setup.team.agents.values()):
+        return []
+    return [FixedTaskSpec(id="goal", agent=name, description=WHOLE_GOAL, check=TEAM_CHECK) for name in _workers(setup)]
 
 
 def _check_plan(setup: Setup, where: Where, reader: Reader) -> None:

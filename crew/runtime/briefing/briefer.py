@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from crew.models.gateway import Gateway
 from crew.protocols.events import Retried
 from crew.protocols.records import Agent, Task
+from crew.protocols.tasks import WHOLE_GOAL
 from crew.protocols.text import clip, one_line, some_of
 from crew.protocols.threads import Thread
 from crew.roles.commands.contexts import card_path
@@ -21,7 +22,6 @@ from crew.runtime.briefing.files import Files
 from crew.runtime.briefing.project import baseline_result, workspace_facts
 from crew.runtime.briefing.recalled import Recalled
 from crew.runtime.briefing.said import said_for
-from crew.runtime.briefing.situation import WHOLE_GOAL
 from crew.runtime.live_journal import LiveJournal
 from crew.teamfile.setup import Setup
 

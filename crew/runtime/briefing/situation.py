@@ -6,10 +6,9 @@ from crew.protocols.conversation import Situation
 from crew.protocols.events import CommandFinished, Message
 from crew.protocols.records import Call
 from crew.protocols.state import State
+from crew.protocols.tasks import WHOLE_GOAL
 from crew.protocols.threads import Thread
 from crew.protocols.transcript import Transcript
-
-WHOLE_GOAL = "Reach the goal."  # the description of a task that is the whole goal, as in the `solo` team
 
 
 def situation(

@@ -140,7 +140,7 @@ def test_all_faults_come_at_once():
         ("", "needs 'teams'"),
         ("teams: {}", "at least one"),
         ("teams: {t: }", "needs 'agents'"),
-        ("teams: {t: {agents: [coder]}}", "needs a manager"),
+        ("teams: {t: {agents: [coder, tester]}}", "needs a manager"),
         ("teams: {t: {agents: [manager, critic]}}", "nobody"),
         ("a: &a0 [x]\n" + "".join(f"a{n}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "400,000 values"),
         ("a: &a0 [x]\n" + "".join(f"a{n}: &a{n + 1} [*a{n}]\n" for n in range(60)), "50 levels"),
