@@ -79,7 +79,7 @@ class BudgetDialog(Dialog[Budget]):
         budget, spent = self._state.budget, self._state.accounts.total
         fields = {
             "usd": ("Dollars", f"{budget.usd:.10g}", dollars(spent.usd)),
-            "tokens": ("Tokens", str(budget.tokens), f"{spent.tokens:,}"),
+            "tokens": ("Tokens", str(budget.tokens), f"{spent.budget_tokens:,}"),
             "minutes": ("Minutes", f"{budget.minutes:.10g}", f"{self._state.seconds() / 60:.1f}"),
         }
         with self.frame("Budget"):

@@ -44,7 +44,7 @@ def propose(setup: Setup, goal: str, say: Say) -> tuple[Setup, str]:
         endpoint.pricing for endpoint in endpoints_of(setup, group.environment, say).values()
     ):
         usd = max(budget.usd - group.spending.usd, 0)
-    left = setup.override(usd=usd, tokens=max(budget.tokens - group.spending.tokens, 1))
+    left = setup.override(usd=usd, tokens=max(budget.tokens - group.spending.budget_tokens, 1))
     return left, f"{goal}\n\nSuccess criteria:\n{criteria}"
 
 

@@ -131,7 +131,7 @@ def _read_arguments(given: Any) -> tuple[dict[str, Any], str]:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if not _is_shallow(value, MAX_DEPTH):
-        return {}, f"The arguments are nested more than {MAX_DEPTH} deep, so nothing was run."
+        return {}, f"The arguments are nested more than {MAX_DEPTH} deep, so nothing was run. Flatten them."
     if value is None or value == [] or isinstance(value, dict):
         return value or {}, ""
     shown = one_line(well_formed(str(given)), 200)

@@ -10,13 +10,13 @@ import aiohttp
 import anyio
 from yarl import URL
 
-from crew.models.certificates import tls_context
 from crew.models.diagnosis import ServerError, label, redact, retry_after
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import decode
 from crew.models.provider import Fatal, Fault, Transient
 from crew.models.proxies import proxy_for
 from crew.protocols.records import Cost
+from crew.roles.certificates import tls_context
 
 MAX_ANSWER_BYTES = 128 * 2**20
 
@@ -106,7 +106,7 @@ async def _read(content: aiohttp.StreamReader, on_event: OnEvent) -> bool:
         block = await content.readany()
         more = not content.at_eof()
         if (size := size + len(block)) > MAX_ANSWER_BYTES:
-            raise ValueError("the answer is too long")
+            raise Transient(f"The answer is over {MAX_ANSWER_BYTES >> 20} MiB. Check the server and its address.", None)
         unfinished.append(block)
         if more and b"\n" not in block:
             continue

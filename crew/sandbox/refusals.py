@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def refusals_in(ran: Execution, confinement: Confinement) -> Iterator[Refusal]:
     if confinement.memory_mb and ran.exit_code != 0 and _NO_MEMORY.search(ran.output):
         cause = f"A command ran out of its {confinement.memory_mb:,} MB of memory."
         yield Refusal("memory", f"{cause} A higher `sandbox.memory_mb` would allow more.")
+    if ran.exit_code == 128 + signal.SIGXFSZ:
+        yield Refusal("file size", "A command wrote a file past the limit of 32 GiB. Have it split the file.")
     if path := _unreadable(ran.output, confinement):
         yield Refusal("read", f"The sandbox does not show {path} to commands. `sandbox.read` would let them read it.")
 

@@ -84,7 +84,7 @@ def read_document(path: Path) -> Document:
     except OSError as error:
         raise CrewError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
-        raise CrewError(f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB.")
+        raise CrewError(f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB. Make it smaller.")
     document = Document(path)
     try:
         document.root = _Builder(data, document).build()

@@ -11,6 +11,7 @@ from pydantic import Field
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import TeamContext
 from crew.protocols.text import one_line
+from crew.roles.certificates import tls_context
 from crew.roles.command import Command, builtin
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import X_KEYS
@@ -31,8 +32,11 @@ def post_command(environment: Environment, run_folder: Path) -> Command:
         except FileExistsError:
             raise CommandError("This run has sent that text already, and never sends one twice.") from None
         try:
+            connector = aiohttp.TCPConnector(ssl=tls_context())
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60), trust_env=True) as session,
+                aiohttp.ClientSession(
+                    connector=connector, timeout=aiohttp.ClientTimeout(60), trust_env=True
+                ) as session,
                 session.post(URL, json={"text": text}, headers=headers, allow_redirects=False) as response,
             ):
                 if 400 <= response.status < 500:

@@ -59,7 +59,7 @@ def digest(state: State, transcripts: Transcripts, cards: dict[str, str], now: f
             f"- to {message.to}: {one_line(message.text, 400)}" for message in state.mail.said_by_person()[-8:]
         ),
         **{f"Context {name}, which its tasks must serve": clip(card, 1500) for name, card in list(cards.items())[:3]},
-        "Progress": f"Tasks: {tally(state)}. Spent: ${spent.usd:.2f} of ${budget.usd:g}, {spent.tokens:,} of "
+        "Progress": f"Tasks: {tally(state)}. Spent: ${spent.usd:.2f} of ${budget.usd:g}, {spent.budget_tokens:,} of "
         f"{budget.tokens:,} tokens, {state.seconds(now) / 60:.0f} of {budget.minutes:g} minutes.",
         "Plan": "\n".join(map(_task_line, tasks[:_TASKS_SHOWN])),
         "The team's check": team_check(state),

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import aiohttp
 import anyio
 from aiohttp.abc import AbstractResolver, ResolveResult
+from anyio.to_thread import run_sync
 from yarl import URL
 
 from crew.protocols.errors import CommandError
 from crew.protocols.text import one_line
+from crew.roles.certificates import tls_context
 from crew.roles.commands.web_client.addresses import parse, resolve
 
 SECONDS = 30
@@ -57,7 +59,8 @@ async def _follow(url: URL, allow_hosts: Sequence[str]) -> Download:
     trail = []
     for _ in range(MAX_REDIRECTS + 1):
         trail.append(str(url.with_user(None)))
-        connector = aiohttp.TCPConnector(resolver=_Pinned(await resolve(url, allow_hosts)))
+        trusted = await run_sync(tls_context) if url.scheme == "https" else True
+        connector = aiohttp.TCPConnector(resolver=_Pinned(await resolve(url, allow_hosts)), ssl=trusted)
         # A session for each hop, so no cookie is kept. By default it reads no proxy setting and no .netrc.
         async with (
             aiohttp.ClientSession(connector=connector, headers=_HEADERS) as session,
