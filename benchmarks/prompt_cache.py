@@ -132,7 +132,7 @@ def cost(server: ModelServer, model: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*", type=int, default=[30, 200], help="at most 200")
+    parser.add_argument("steps", nargs="*", type=int, default=[30, 200], help="under 400")
     parser.add_argument("--no-messages", action="store_true")
     options = parser.parse_args()
     print("| model | steps | input tokens | read from the cache | longest prompt | summaries | cost |")

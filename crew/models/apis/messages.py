@@ -20,7 +20,7 @@ _BUDGET_SHARES = {"low": 1 / 8, "medium": 1 / 2, "high": 3 / 4}  # of the output
 
 
 def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any]:
-    spec, history = endpoint.spec, _history(request, endpoint, quirks)
+    spec, history = endpoint.spec, History.of(request)
     system = [text_block(request.system)] if request.system.strip() else []
     parts = {"tools": history.tools, "system": system, "messages": history.messages()}
     body: dict[str, Any] = {name: part for name, part in parts.items() if part}
@@ -28,10 +28,6 @@ def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any
         _mark_for_caching(body, spec.params)
     body["max_tokens"] = request.max_output_tokens
     return body | _thinking(spec.name.lower(), spec.reasoning, body) if spec.reasoning else body
-
-
-def _history(request: Request, endpoint: Endpoint, quirks: Quirks) -> History:
-    return History.of(request, endpoint.spec.name, with_thinking="no_reasoning" not in quirks.flags)
 
 
 def _mark_for_caching(body: dict[str, Any], params: dict[str, Any]) -> None:
@@ -90,7 +86,7 @@ class _Fingerprinting(Remote):
         completion = await super().send(post, listener)
         if "blocks" not in completion.extra:
             return completion
-        fingerprint = _history(post.wire, self._endpoint, post.quirks).fingerprint(completion)
+        fingerprint = History.of(post.wire).fingerprint(completion)
         return replace(completion, extra=completion.extra | {"fingerprint": fingerprint})
 
 

@@ -23,22 +23,21 @@ _VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 class History:
     """A conversation grows at its end, so this is kept between requests and shapes only the new turns."""
 
-    def __init__(self, request: Request, model: str, with_thinking: bool) -> None:
-        self._head, self._with_thinking = (request.system, request.tools), with_thinking
+    def __init__(self, request: Request) -> None:
+        self._head = request.system, request.tools
         self._turns: list[Turn] = []
         self._messages: list[Message] = []
         self.tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
-        self._hash = hashlib.sha256(encode([model, request.system, self.tools]))
+        self._hash = hashlib.sha256(encode([request.system, self.tools]))
 
     @classmethod
-    def of(cls, request: Request, model: str, with_thinking: bool) -> "History":
-        key = (cls, model, with_thinking)
-        history: History | None = request.memo.get(key)
+    def of(cls, request: Request) -> "History":
+        history: History | None = request.memo.get(cls)
         if history is None or not history._leads_to(request):
-            history = request.memo[key] = cls(request, model, with_thinking)
+            history = request.memo[cls] = cls(request)
         for turn in request.turns[len(history._turns) :]:
             history._add(turn)
         return history
@@ -59,7 +58,7 @@ class History:
         self._turns.append(turn)
         if isinstance(turn, Replied):
             if turn.calls or turn.text.strip():
-                recorded = self._with_thinking and turn.extra.get("fingerprint")
+                recorded = turn.extra.get("fingerprint")
                 outline = turn.extra["blocks"] if recorded and recorded == self.fingerprint(turn) else []
                 self._messages += self._user_turn_if_needed()
                 self._append("assistant", _blocks(turn, outline))

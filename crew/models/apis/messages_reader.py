@@ -96,7 +96,8 @@ class MessagesReader(ReplyReader):
                 calls.append(make_call(block.get("name"), arguments, block.get("id") or ""))
                 outline.append({"type": kind})
         text, reasoning = (GAP.join(filter(None, texts)) for texts in words.values())
-        extra = {"blocks": outline} if any(block["type"] in THINKING for block in outline) else {}
+        thought = any(block["type"] in THINKING for block in outline)
+        extra = {"blocks": outline, "reasoned": True} if thought else {}
         return Completion(text, reasoning, tuple(calls), extra, self.usage, cut_off)
 
     def _start(self, index: int, block: Block) -> None:

@@ -1,5 +1,6 @@
 """Anthropic's Messages API, through the real transport."""
 
+import contextlib
 import json
 
 import pytest
@@ -127,7 +128,18 @@ async def test_thinking_that_is_refused_all_the_same_is_left_out(server, remote)
     with pytest.raises(Adapted):
         await talk.step()
     await talk.step()
-    assert with_thinking(server.requests[-1]) == [False]
+    await talk.step()
+    assert with_thinking(server.requests[-1]) == [False, True]
+
+
+async def test_a_server_that_takes_no_thinking_back_gets_none(server, remote):
+    refusal = failure(400, "invalid_request_error", "messages.1.content.0: Invalid `signature` in `thinking` block")
+    server.scripts["*"] = lambda seen: refusal if any(with_thinking(seen)) else THINK
+    talk = Talk(remote())
+    for _ in range(7):
+        with contextlib.suppress(Adapted):
+            await talk.step()
+    assert with_thinking(server.requests[-1]) == [False] * 4
 
 
 async def test_the_cache_hits_after_many_calls_and_across_agents(server, remote):
