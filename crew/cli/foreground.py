@@ -33,7 +33,7 @@ def run_in_foreground(launch: Launch, json: bool, no_tui: bool, unattended: bool
     with_tui = can_show_tui() and not (json or no_tui or unattended)  # the TUI waits to be closed
     go = partial(_go_with_tui, launch) if with_tui else partial(launch.go, [Progress(tell)])
     with redirected(1, to=2) if json else nullcontext():  # what a user's tool prints must not get among the JSON
-        interrupted = anyio.run(_until_signalled, go)
+        interrupted = anyio.run(until_signalled, go)
     assert launch.state is not None
     leave(launch.state, json, interrupted)
 
@@ -87,7 +87,7 @@ async def _follow(folder: RunFolder) -> None:
         raise
 
 
-async def _until_signalled(go: Callable[[], Awaitable[object]]) -> bool:
+async def until_signalled(go: Callable[[], Awaitable[object]]) -> bool:
     interrupted = False
 
     async def listen() -> None:

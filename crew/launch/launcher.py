@@ -29,7 +29,7 @@ from crew.protocols.state import State
 from crew.protocols.tasks import TEAM_CHECK
 from crew.runtime.coordinator import Coordinator
 from crew.runtime.live_journal import Observer
-from crew.runtime.run import Run
+from crew.runtime.run import Run, Shared
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
 from crew.teamfile.team import implied_plan
@@ -52,16 +52,18 @@ class Launch:
     locks: ExitStack
     engine: ev.EngineChosen
     unattended: bool = False
+    shared: Shared | None = None  # for one of a group of runs
     state: State | None = None  # set by `go`
 
     async def go(self, observers: Sequence[Observer] = ()) -> Result:
         """Run to the end, and release the locks."""
         models = self.setup.models | {entry: endpoint.spec for entry, endpoint in self.endpoints.items()}
         with self.locks:
-            take_over(self.folder, self.root)
-            mark_live(self.folder, self.root, self.locks)
+            if not self.shared:  # a group's run has a new folder, in which no other run works
+                take_over(self.folder, self.root)
+                mark_live(self.folder, self.root, self.locks)
             async with traced(models, lambda text: self.opening.append(ev.Alert("notice", "", text))) as tracers:
-                run = Run(self.folder, self.setup, self.root, self.environment, self.endpoints)
+                run = Run(self.folder, self.setup, self.root, self.environment, self.endpoints, self.shared)
                 for observer in (*observers, *tracers):
                     run.journal.add_observer(observer)
                 if self.unattended:

@@ -29,7 +29,7 @@ def progress(trials: Sequence[Trial], say: Say) -> Iterator[Callable[[Trial], No
 
         def update() -> int:
             judged, passed = sum(bool(trial.verdict) for trial in trials), sum(trial.passed for trial in trials)
-            usd = sum(run.total.usd for spending in budgets for run in spending.accounts.values())
+            usd = sum(spending.total.usd for spending in budgets)
             bar.update(task, completed=judged, description=f"{passed} passed, ${usd:.4f}")
             return judged
 

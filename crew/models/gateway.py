@@ -11,6 +11,7 @@ import anyio
 from crew.models.endpoint import Endpoint
 from crew.models.ledger import Ledger
 from crew.models.model import Model
+from crew.models.prompt_watch import PromptWatch
 from crew.models.provider import Adapted, Exhausted, Fatal, Fault, Listener, Prepared, Transient
 from crew.models.reasoning import has_reasoned
 from crew.models.windows import RAISE_WINDOW, stated_window
@@ -60,12 +61,16 @@ class Gateway:
         ledger: Ledger,
         flush: Callable[[], Awaitable[None]],
         notify: Callable[[str], None],
+        shared: Mapping[str, Model] | None = None,
     ) -> None:
-        self.models = {entry: Model(endpoint) for entry, endpoint in endpoints.items()}
+        """`shared` models serve other runs too, and are left open."""
+        self._own = {} if shared else {entry: Model(endpoint) for entry, endpoint in endpoints.items()}
+        self.models = shared or self._own
+        self._watches = {model: PromptWatch(model.endpoint) for model in self.models.values()}
         self.ledger, self._flush, self._notify = ledger, flush, notify
 
     async def aclose(self) -> None:
-        for model in self.models.values():
+        for model in self._own.values():
             await model.provider.aclose()
 
     def serving(self, entry: str) -> Model:
@@ -171,5 +176,6 @@ class Gateway:
         model.answers += 1
         if has_reasoned(completion):
             model.allow_reasoning()
-        if completion.usage and (found := model.watch.see(thread, size, completion.usage, len(completion.reasoning))):
+        watch = self._watches[model]
+        if completion.usage and (found := watch.see(thread, size, completion.usage, len(completion.reasoning))):
             self.ledger.warn(found)

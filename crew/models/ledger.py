@@ -50,10 +50,12 @@ class Ledger:
 
     def exhausted(self) -> Halt:
         """Why a run whose waiting calls do not fit the budget has to stop."""
-        spent, budget = self._state.accounts.total, self._state.budget
-        short = shortfall(spent.usd, spent.budget_tokens, self._refused, budget)
-        limit, amounts = short or ("tokens", "too little is left")
+        limit, amounts = self._shortfall()
         return Halt(f"The budget ran out: {amounts}. Resume with a higher --{limit}.", limit)
+
+    def _shortfall(self) -> tuple[str, str]:
+        spent, budget = self._state.accounts.total, self._state.budget
+        return shortfall(spent.usd, spent.budget_tokens, self._refused, budget) or ("tokens", "too little is left")
 
 
 def shortfall(usd: float, tokens: int, worst: Cost, budget: Budget) -> tuple[str, str] | None:

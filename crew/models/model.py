@@ -3,7 +3,6 @@
 from crew.models.endpoint import Endpoint
 from crew.models.pacing import Pacer
 from crew.models.prices import Meter
-from crew.models.prompt_watch import PromptWatch
 from crew.models.provider import Exhausted
 from crew.models.resolve import connect
 from crew.protocols.records import Cost
@@ -18,7 +17,6 @@ class Model:
         self.pacer = Pacer(endpoint.spec.rpm, endpoint.spec.tpm)
         claude = endpoint.spec.api == "messages" or "claude" in endpoint.spec.name.lower()
         self.meter = Meter(endpoint.pricing, endpoint.spec.params, claude)
-        self.watch = PromptWatch(endpoint)
         self.window = endpoint.context_tokens
         self.output_limit = endpoint.max_output_tokens
         self.down_until = 0.0

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from crew.models.embeddings import ChargedEmbedder
 from crew.models.endpoint import Endpoint
 from crew.models.gateway import Gateway
 from crew.models.ledger import Ledger
+from crew.models.model import Model
 from crew.protocols.bus import Bus
 from crew.protocols.errors import CrewError
 from crew.protocols.events import Event, Planned, RunStarted
@@ -44,6 +46,15 @@ if TYPE_CHECKING:
 MakeLedger = Callable[[State, Bus, Callable[[Event], None]], Ledger]
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What the runs of a batch or an evaluation have in common."""
+
+    make_ledger: MakeLedger
+    models: Mapping[str, Model]  # with their connections and rate limits
+    lessons: Lessons
+
+
 class Run:
     """Only the `Coordinator` and each conversation's `LocalContext` use the whole of it."""
 
@@ -54,8 +65,7 @@ class Run:
         root: Path,
         environment: Environment,
         endpoints: Mapping[str, Endpoint],
-        make_ledger: MakeLedger = Ledger,
-        lessons: Lessons | None = None,
+        shared: Shared | None = None,
     ) -> None:
         self.folder, self.environment = folder, environment
         versions = Versions(folder.path)
@@ -69,15 +79,16 @@ class Run:
         self.waits = Waits(journal, self.scheduler, reviews_at_once)
         self.endings = Endings(journal, setup.team.attempts)
 
-        ledger = make_ledger(journal.state, journal.bus, journal.note)
-        self.gateway = Gateway(endpoints, ledger, journal.recorder.flush, journal.notify)
+        ledger = (shared.make_ledger if shared else Ledger)(journal.state, journal.bus, journal.note)
+        models = shared.models if shared else None
+        self.gateway = Gateway(endpoints, ledger, journal.recorder.flush, journal.notify, models)
         self.drafts = Drafts(environment.secrets)
         self.workspace = SharedWorkspace(root, versions, environment.rules(root), journal.record, journal.state)
         self.toolbox = Toolbox()
         self.memory = _open_memory(setup, endpoints, ledger, journal) if setup.team.memory else None
 
         files = Files(self.workspace.view("", None), self.workspace.versions, environment.secrets)
-        recalled = Recalled(journal, lessons or lessons_of(setup), self.memory)
+        recalled = Recalled(journal, shared.lessons if shared else lessons_of(setup), self.memory)
         self.briefer = Briefer(setup, journal, self.gateway, files, recalled)
         self.attempts = Attempts(journal, self.workspace, files)
         self.requests = Requests(setup, journal, self.toolbox, files, recalled)

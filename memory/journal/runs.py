@@ -94,6 +94,11 @@ def delete_runs(runs: Iterable[RunFolder]) -> None:
             free_contents(folder)
 
 
+def batches_folder() -> Path:
+    """Each batch keeps its rows' runs, named BATCH.ROW, in a folder here, so that they slow no list of the others."""
+    return crew_home() / "batches"
+
+
 def all_runs() -> list[RunFolder]:
     """The most recently active first."""
     journals = (crew_home() / "runs").glob("*/journal.db")
@@ -102,8 +107,12 @@ def all_runs() -> list[RunFolder]:
 
 def find_run(id: str | None) -> RunFolder:
     """With no id, the latest run."""
-    if id and _VALID_ID.fullmatch(id) and (run := new_run(id)).journal_path.exists():
-        return run
+    if id and _VALID_ID.fullmatch(id):
+        for run in (new_run(id), RunFolder(batches_folder() / id.rpartition(".")[0] / "runs" / id)):
+            if run.journal_path.exists():
+                return run
+        if (batches_folder() / id).is_dir():
+            raise CrewError(f"'{id}' is a batch. To list the runs of its rows: crew runs --batch {id}")
     if not (runs := all_runs()):
         raise CrewError(f"There are no runs in {crew_home()} yet. Start one with `crew run`.")
     if id is None:
