@@ -111,9 +111,9 @@ def improve(
         except (Halt, KeyboardInterrupt) as stop:
             tell(f"{str(stop) or 'Interrupted.'}\n{_RESUME_HINT}")
             raise Exit(STOPPED if isinstance(stop, Halt) else INTERRUPTED) from None
-        spending = search.group.spending
+        spent, budget = search.group.spending.total, search.group.spending.budget
     echo(printable(display.result_text(finding)))
-    tell(f"Spent: ${spending.usd:.4f} of ${spending.budget.usd:g}, {spending.tokens:,} tokens, {spending.calls} calls.")
+    tell(f"Spent: ${spent.usd:.4f} of ${budget.usd:g}, {spent.tokens:,} tokens, {spent.calls} calls.")
     if not finding.wins:
         return
     if not setup.file:

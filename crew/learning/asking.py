@@ -4,7 +4,8 @@ import re
 
 import anyio
 
-from crew.learning.run_group import RunGroup
+from crew.learning.run_group import RunGroup, connected
+from crew.protocols.state import State
 from crew.protocols.tasks import FixedTaskSpec
 from crew.teamfile.schema import AgentSpec, TeamSpec
 from crew.teamfile.setup import Setup
@@ -26,6 +27,11 @@ def writer(setup: Setup, name: str, model: str, instruction: str) -> Setup:
 
 def ask(group: RunGroup, run: str, team: Setup, material: str) -> str:
     """Run a `writer` team on the material. Returns its text, or an empty one if it fails. Raises `Halt`."""
-    state = anyio.run(group.run, run, team, material, lambda workspace: None)
+
+    async def go() -> State:
+        async with connected([group]):
+            return await group.finish(run, team, material)
+
+    state = anyio.run(go)
     text = state.summary.strip() if state.status == "done" else ""
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text

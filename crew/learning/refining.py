@@ -40,11 +40,11 @@ def propose(setup: Setup, goal: str, say: Say) -> tuple[Setup, str]:
         raise CrewError("The model gave no success criteria. Try again, or run without --refine.")
     usd = None
     # With a model that has no price, the default dollars only warn, but dollars that are set refuse the run.
-    if group.spending.usd and all(
+    if group.spending.total.usd and all(
         endpoint.pricing for endpoint in endpoints_of(setup, group.environment, say).values()
     ):
-        usd = max(budget.usd - group.spending.usd, 0)
-    left = setup.override(usd=usd, tokens=max(budget.tokens - group.spending.budget_tokens, 1))
+        usd = max(budget.usd - group.spending.total.usd, 0)
+    left = setup.override(usd=usd, tokens=max(budget.tokens - group.spending.total.budget_tokens, 1))
     return left, f"{goal}\n\nSuccess criteria:\n{criteria}"
 
 

@@ -4,44 +4,51 @@ import hashlib
 import json
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 
-from crew.launch.launcher import first_events, fixed_tasks
+import anyio
+
+from crew.cluster import IN_PROCESS
+from crew.launch.launcher import Launch, first_events, fixed_tasks
 from crew.launch.locks import hold
+from crew.launch.models import change_of_models, pinned
 from crew.launch.readiness import Say, endpoints_of, price_warnings
 from crew.learning.shared_budget import SharedBudget, SharedLedger
 from crew.memory.home import crew_home
 from crew.memory.journal.runs import SPENDING_EVENTS, RunFolder
+from crew.models.model import Model
 from crew.models.pacing import Pacer
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError, Halt
 from crew.protocols.records import Budget
 from crew.protocols.state import State
-from crew.runtime.coordinator import Coordinator
-from crew.runtime.run import Run
+from crew.runtime.run import Shared
 from crew.runtime.stores import lessons_of
 from crew.teamfile.environment import Environment
 from crew.teamfile.schema import LOCAL
 from crew.teamfile.setup import Setup
 from crew.tools import preflight
 
-_UNATTENDED_ANSWERS = {
-    "question": "Nobody is there to answer. Decide for yourself, and go on.",
-    "approval": "Nobody is there to approve it.",
-}
+Populate = Callable[[Path], None]  # lays out a new workspace
 
 
 class RunGroup:
-    """A set of runs that share a budget and rate limits. Its folder is a Crew home, so `crew log` can read it."""
+    """Runs that share a budget, rate limits and connections. They are started inside `connected`."""
+
+    home: Path  # laid out as a Crew home, so `crew log` can read it
+    workspaces: Path
 
     def __init__(self, setup: Setup, budget: Budget, say: Say, secret_file: Path | None = None) -> None:
         self.setup, self.spending, self.lessons = setup, SharedBudget(budget), lessons_of(setup)
         # A cases file may be installed among the packages that commands can read.
         self.environment = Environment(setup, also_hidden=secret_file)
         self.endpoints = endpoints_of(setup, self.environment, say)
+        self.models: dict[str, Model] = {}  # while it is connected
+        self.pacers: dict[tuple[object, ...], Pacer] = {}
+        self._pinned = pinned(setup, self.endpoints).models
         for warning in price_warnings(self.endpoints, setup.team.budget.usd is not None):
             say(warning)
         for warning in preflight(setup, self.environment):
@@ -69,69 +76,72 @@ class RunGroup:
 
     @contextmanager
     def open(self, name: str, workspaces: Path, fresh: bool = False) -> Iterator[None]:
-        """Lock the group's folder and load its earlier spending. With `fresh`, earlier runs are moved aside."""
-        self.home, self._workspaces = crew_home() / "benches" / name, workspaces
-        with ExitStack() as locks:
-            if not hold(self.home / "owner.lock", locks):
-                raise CrewError("The same command is running in another process. Wait for it, or stop it.")
+        """Lock a folder for the group, and load its earlier spending. With `fresh`, earlier runs are moved aside."""
+        self.home, self.workspaces = crew_home() / "benches" / name, workspaces
+        with owning(self.home):
             if fresh and (self.home / "runs").exists():
                 (self.home / "runs").rename(self.home / f"earlier-{secrets.token_hex(4)}")
             for journal in list(self.home.glob("runs/*/journal.db")):
                 if (folder := RunFolder(journal.parent)).last_seq():
-                    self.spending.accounts[folder.id] = folder.state(only=SPENDING_EVENTS).accounts
+                    self.spending.add_earlier(folder.state(only=SPENDING_EVENTS).accounts.total)
             yield
 
     def folder(self, name: str) -> RunFolder:
         return RunFolder(self.home / "runs" / name)
 
-    async def run(self, name: str, setup: Setup, goal: str, populate: Callable[[Path], None]) -> State:
+    def stored(self, name: str) -> State | None:
+        """A run as its journal has it. None if it has not started."""
+        folder = self.folder(name)
+        return folder.state() if folder.journal_path.exists() and folder.last_seq() else None
+
+    async def finish(self, name: str, setup: Setup, goal: str, populate: Populate | None = None) -> State:
         """Start or resume a run, and return its final state. Raises `Halt` if it stops without a result."""
-        folder, total = self.folder(name), self.spending.budget
-        budget = Budget(total.usd, total.tokens, total.minutes, setup.team.budget.steps_per_task)
-        state = folder.state() if folder.last_seq() else None
+        state, total = self.stored(name), self.spending.budget
         if state and not Path(state.started.workspace).is_dir():  # start again; what it spent still counts
-            lost = folder.path.rename(f"{folder.path}.lost-{secrets.token_hex(2)}")
-            self.spending.accounts[lost.name], state = self.spending.accounts.pop(name), None
-        if state and _has_result(state):
-            return state
-        # A path in place of a store's name gives the run a memory of its own.
-        team = setup.team.model_copy(update={"memory": setup.team.memory and str(folder.path / "memory")})
-        setup = setup.model_copy(update={"team": team})
-        opening: list[ev.Event] = [ev.RunResumed(), ev.BudgetSet(budget)]
-        root = Path(state.started.workspace) if state else self._workspace(name, populate)
-        if not state:
-            opening = first_events(name, goal, root, setup, self.environment, fixed_tasks(setup, root), budget)
+            (path := self.folder(name).path).rename(f"{path}.lost-{secrets.token_hex(2)}")
+            state = None
+        if not (state and _has_result(state)):
+            budget = Budget(total.usd, total.tokens, total.minutes, setup.team.budget.steps_per_task)
+            launch = self.launch(name, setup, goal, budget, state, populate)
+            await launch.go()
+            state = launch.state
+        assert state is not None
+        if not _has_result(state):
+            raise Halt(state.reason)
+        return state
+
+    def launch(
+        self, name: str, setup: Setup, goal: str, budget: Budget, stored: State | None, populate: Populate | None = None
+    ) -> Launch:
+        """Prepare a new run, or else the `stored` one, which keeps its team and moves to the group's models."""
+        folder = self.folder(name)
         with ExitStack() as locks:
-            hold(folder.lock_path, locks)
-            run = self._assemble(folder, setup, root)
-            await Coordinator(run).drive(opening)
-        if run.journal.recorder.failure or not _has_result(run.journal.state):
-            raise Halt(run.journal.state.reason)
-        return run.journal.state
+            if not hold(folder.lock_path, locks):
+                raise CrewError(f"Run '{name}' is live in another process. Wait for it, or stop it.")
+            if stored:
+                root, before = Path(stored.started.workspace), Setup.model_validate(stored.started.setup)
+                setup = before.model_copy(update={"models": before.models | self._pinned, "program": setup.program})
+                opening: list[ev.Event] = [ev.RunResumed(), ev.BudgetSet(budget)]
+                if setup.models != before.models:
+                    opening.append(change_of_models(before, setup, self.environment))
+            else:
+                # A path in place of a store's name gives the run a memory of its own.
+                team = setup.team.model_copy(update={"memory": setup.team.memory and str(folder.path / "memory")})
+                setup = setup.model_copy(update={"team": team, "models": self._pinned})
+                root = self._workspace(name, populate)
+                opening = first_events(name, goal, root, setup, self.environment, fixed_tasks(setup, root), budget)
+            shared = Shared(partial(SharedLedger, self.spending), self.models, self.lessons)
+            parts = folder, setup, root, self.environment, self.endpoints, opening, locks.pop_all(), IN_PROCESS
+            return Launch(*parts, unattended=True, shared=shared)
 
-    def _assemble(self, folder: RunFolder, setup: Setup, root: Path) -> Run:
-        """Build a run that shares the group's budget, rate limits and lessons, and never waits for a person."""
-        run = Run(
-            folder, setup, root, self.environment, self.endpoints, partial(SharedLedger, self.spending), self.lessons
-        )
-        self.spending.accounts[folder.id] = run.journal.state.accounts
-        for model in run.gateway.models.values():
-            spec = model.endpoint.spec
-            model.pacer = _pacer(spec.base_url, spec.name, spec.rpm, spec.tpm)
-
-        def answer(event: ev.Event, _: State) -> None:
-            if isinstance(event, ev.Asked):
-                run.journal.note(ev.Answered(event.id, _UNATTENDED_ANSWERS[event.kind]))
-
-        run.journal.subscribe(answer)
-        return run
-
-    def _workspace(self, name: str, populate: Callable[[Path], None]) -> Path:
-        if (parent := self._workspaces.resolve()).is_relative_to(crew_home()):
+    def _workspace(self, name: str, populate: Populate | None) -> Path:
+        if (parent := self.workspaces.resolve()).is_relative_to(crew_home()):
             raise CrewError(f"Workspaces cannot be inside Crew's own folder, {crew_home()}. Go to another folder.")
         try:
             parent.mkdir(parents=True, exist_ok=True)
-            populate(root := Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent)))
+            root = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent))
+            if populate:
+                populate(root)
         except OSError as error:
             raise CrewError(f"Cannot make a workspace in {parent}: {error.strerror}.") from error
         return root
@@ -141,10 +151,33 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
 
 
-@cache
-def _pacer(url: str, model: str, rpm: float | None, tpm: float | None) -> Pacer:
-    """A rate limit holds for all the runs together."""
-    return Pacer(rpm, tpm)
+@contextmanager
+def owning(home: Path) -> Iterator[None]:
+    with ExitStack() as locks:
+        if not hold(home / "owner.lock", locks):
+            raise CrewError("The same command is running in another process. Wait for it, or stop it.")
+        yield
+
+
+@asynccontextmanager
+async def connected(groups: Iterable[RunGroup]) -> AsyncIterator[None]:
+    """Keep the groups' models open. A model's rate limit holds for all their runs together, also in a later block."""
+    models: list[Model] = []
+    pacers: dict[tuple[object, ...], Pacer] = {}
+    try:
+        for group in groups:
+            pacers.update(group.pacers)
+            group.pacers = pacers
+            for entry, endpoint in group.endpoints.items():
+                models.append(model := Model(endpoint))
+                spec = endpoint.spec
+                model.pacer = pacers.setdefault((spec.base_url, spec.name, spec.rpm, spec.tpm), model.pacer)
+                group.models[entry] = model
+        yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            for model in models:
+                await model.provider.aclose()
 
 
 def _has_result(state: State) -> bool:

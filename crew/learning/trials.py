@@ -14,7 +14,7 @@ from anyio.from_thread import check_cancelled
 from anyio.to_thread import run_sync
 
 from crew.learning.cases import Case
-from crew.learning.run_group import RunGroup
+from crew.learning.run_group import RunGroup, connected
 from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import row
 from crew.protocols import events as ev
@@ -57,7 +57,7 @@ class Trial:
 
     async def run(self) -> None:
         goal = self.setup.goal(self.case.goal)
-        state = await self.group.run(self.name, self.setup, goal, partial(lay_out, self.case.files))
+        state = await self.group.finish(self.name, self.setup, goal, partial(lay_out, self.case.files))
         workspace = Path(state.started.workspace)
         verdict = await judge(self.case, workspace, self.group.environment.rules(workspace))
         self.verdict = self.group.environment.secrets.scrub_event(verdict)
@@ -86,9 +86,9 @@ def run_trials(trials: Sequence[Trial], parallel: int | None, ended: Callable[[T
             ended(trial)
 
     async def work_together() -> None:
-        # Each run loads an embedded model for itself.
+        # An embedded model takes one call at a time, and the wait would count against each case's minutes.
         workers = parallel or (1 if any(trial.group.embedded for trial in trials) else PARALLEL)
-        async with anyio.create_task_group() as tasks:
+        async with connected({trial.group for trial in trials}), anyio.create_task_group() as tasks:
             for _ in range(min(workers, len(trials))):
                 tasks.start_soon(work)
 
