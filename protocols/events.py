@@ -7,7 +7,19 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from crew.protocols.records import Agent, Awaited, Budget, Call, Cost, Outcome, RunStatus, Task, TaskStatus, ThreadKind
+from crew.protocols.records import (
+    Agent,
+    Awaited,
+    Budget,
+    Call,
+    Cost,
+    Outcome,
+    OwedOutput,
+    RunStatus,
+    Task,
+    TaskStatus,
+    ThreadKind,
+)
 
 
 def _snake_case(name: str) -> str:
@@ -43,6 +55,7 @@ class RunEnded(Event, frozen=True):
     reason: str = ""
     summary: str = ""
     limit: str = ""  # the part of the budget that ran out: usd, tokens or minutes
+    output: Any = None  # of a run that is done, and has a schema for it
 
 
 class EngineChosen(Event, frozen=True):
@@ -166,6 +179,8 @@ class TaskEnded(Event, frozen=True):
     task: str
     status: TaskStatus
     summary: str
+    output: Any = None  # as in `Outcome`
+    skipped: bool = False  # it is cancelled because its `when` did not pass, and holds up no other task
 
 
 class Retried(Event, frozen=True):
@@ -238,6 +253,7 @@ class ThreadOpened(Event, frozen=True):
     parent: str = ""  # the conversation that waits for this one
     seen: dict[str, str] = {}  # the versions of the files that the brief shows
     model: str = ""  # the entry that serves it, if that is not its agent's
+    owes: OwedOutput | None = None
 
 
 class ThreadClosed(Event, frozen=True):

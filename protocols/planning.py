@@ -43,6 +43,23 @@ def resolve_plan(
     return plan.resolve()
 
 
+def in_order(graph: dict[str, set[str]], positions: Mapping[str, tuple[int, ...]]) -> list[str]:
+    """Ids by position, but each after those that it waits for in `graph`, whose sets this empties."""
+    dependents = defaultdict(list)
+    for id, waited in graph.items():
+        for other in waited:
+            dependents[other].append(id)
+    ready = sorted((positions[id], id) for id, waited in graph.items() if not waited)
+    order = []
+    while ready:
+        order.append(id := heapq.heappop(ready)[1])
+        for dependent in dependents[id]:
+            graph[dependent].remove(id)
+            if not graph[dependent]:
+                heapq.heappush(ready, (positions[dependent], dependent))
+    return order
+
+
 def _duplicate_key(task: Task) -> tuple[object, ...]:
     """What is the same in two tasks when one repeats the other."""
     words = (word.strip(".,;:!'\"`") for word in task.description.casefold().split())
@@ -98,6 +115,8 @@ class _Plan:
             priority=min(spec.value / spec.effort, sys.float_info.max),
             parent=self.parent,
         )
+        if task.schema and not any(path.lower().endswith(".json") for path in task.outputs):
+            self.refuse(id, "has a 'schema', but no .json file in 'outputs' to fit it. Add one, or drop the schema.")
         if not spec.description.strip():
             self.refuse(id, "has no description.")
         elif (twin := self.by_key.setdefault(_duplicate_key(task), id)) != id:
@@ -172,20 +191,7 @@ class _Plan:
 
     def order(self, needs: Mapping[str, Iterable[str]]) -> list[str]:
         """Open tasks in plan order, as far as their dependencies allow, without those that a cycle holds up."""
-        graph = self.graph(needs)
-        dependents = defaultdict(list)
-        for id, waited in graph.items():
-            for other in waited:
-                dependents[other].append(id)
-        ready = sorted((self.positions[id], id) for id, waited in graph.items() if not waited)
-        order = []
-        while ready:
-            order.append(id := heapq.heappop(ready)[1])
-            for dependent in dependents[id]:
-                graph[dependent].remove(id)
-                if not graph[dependent]:
-                    heapq.heappush(ready, (self.positions[dependent], dependent))
-        return order
+        return in_order(self.graph(needs), self.positions)
 
     def refuse_cycle(self, needs: Mapping[str, Iterable[str]]) -> None:
         try:

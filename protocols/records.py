@@ -82,12 +82,20 @@ class Task(Record, frozen=True):
     when: str = ""  # a command that must exit 0, or the task is skipped
 
 
+class OwedOutput(Record, frozen=True):
+    """The run's output, as one conversation is asked for it."""
+
+    schema: dict[str, Any]
+    required: bool  # if not, a later task may yet give it
+
+
 class Outcome(Record, frozen=True):
     """How a conversation ended: a summary or a reason, an approval or a rejection."""
 
     ok: bool
     text: str
     imposed: bool = False  # decided by Crew, not by the agent
+    output: Any = None  # the run's, from a conversation that owes it
 
 
 class Result(Record, frozen=True):

@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, cast
 
 from typing_extensions import TypeVar
 
+from crew.protocols import spending
 from crew.protocols.records import RunStatus, TaskStatus
 from crew.protocols.state import State
 
@@ -78,21 +79,13 @@ class Result(Generic[OutputT]):
 
 
 def result_of(state: State) -> Result:
-    spent = state.accounts.total
     return Result(
         state.started.run,
         state.status,
         state.reason,
         state.summary,
         state.started.workspace,
-        Spend(
-            round(spent.usd, 9),
-            spent.input_tokens,
-            spent.output_tokens,
-            spent.calls,
-            round(spent.unconfirmed_usd, 9),
-            spent.cached_tokens,
-        ),
+        spend_of(state.accounts.total),
         [TaskResult(id, task.task.agent, task.status, task.summary) for id, task in state.tasks.items()],
         [Waiting(asked.id, asked.kind, asked.agent, asked.text) for asked in state.questions.values()],
         files=[ChangedFile(path, file.change) for path, file in state.changed_files.items()],
@@ -100,8 +93,14 @@ def result_of(state: State) -> Result:
         proof=proof_of(state),
         warnings=list(state.warnings.values()),
         branch=state.branch,
+        output=state.output,
         undone=state.undone is not None,
     )
+
+
+def spend_of(spent: spending.Spend) -> Spend:
+    usd, unconfirmed = round(spent.usd, 9), round(spent.unconfirmed_usd, 9)
+    return Spend(usd, spent.input_tokens, spent.output_tokens, spent.calls, unconfirmed, spent.cached_tokens)
 
 
 def proof_of(state: State) -> Proof:

@@ -44,7 +44,7 @@ _NAMES = frozenset(
     | {"name", "role", "model", "starter", "needs", "behind", "commands", "secret_names", "replaced"}
     | {"path", "before", "after", "seen", "unread", "folder", "workspace", "checkout", "branch"}
 )
-_FREE_FORM = frozenset({"args", "extra", "setup", "schema"})  # their keys are data, not fields
+_FREE_FORM = frozenset({"args", "extra", "setup", "schema", "output"})  # their keys are data, not fields
 
 
 def _is_stand_in(value: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -35,6 +35,7 @@ class State:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.status: RunStatus = "running"
         self.reason = self.summary = self.limit = ""  # as in `RunEnded`
+        self.output: Any = None
         self.paused = False
         self.stop_asked = False
         self.agents: dict[str, Agent] = {}
@@ -309,11 +310,12 @@ class State:
                 self._resume()
             case ev.RunEnded():
                 self.status, self.reason, self.summary = event.status, event.reason, event.summary
-                self.limit = event.limit
+                self.limit, self.output = event.limit, event.output
                 self.abandon()
 
     def _resume(self) -> None:
         self.status, self.reason, self.summary, self.limit = "running", "", "", ""
+        self.output = None
         self.paused = self.stop_asked = False
         self.undone = None
         self.abandon()
@@ -334,6 +336,7 @@ class State:
         task = self.tasks.get(event.task)
         thread = Thread(event.thread, event.agent, event.kind, task.task if task else None, event.parent, event.model)
         self.threads[thread.id], thread.seen, thread.briefed = thread, dict(event.seen), tuple(event.seen)
+        thread.owes = event.owes
         if task and event.kind in ("task", "review"):  # its brief has them
             thread.instructed = set(task.instructions)
         if task and event.kind == "task":
@@ -368,6 +371,7 @@ class State:
             self._close(self.threads[task.thread], Outcome(event.status == "done", event.summary))
             self._stop_working(task)
         task.status, task.summary = event.status, event.summary
+        task.output, task.skipped = event.output, event.skipped
         self.to_cancel.discard(event.task)
         if event.status == "cancelled" and task.thread:
             self.mail.take_back(self.threads[task.thread].unanswered)

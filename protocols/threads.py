@@ -1,10 +1,10 @@
 """The state of a task, and of a conversation (a thread)."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from crew.protocols.events import Event, Message, Retried
-from crew.protocols.records import Awaited, Call, Outcome, Task, TaskStatus, ThreadKind
+from crew.protocols.records import Awaited, Call, Outcome, OwedOutput, Task, TaskStatus, ThreadKind
 
 E = TypeVar("E", bound=Event)
 Activity = Literal["thinking", "running", "waiting", "idle"]
@@ -26,6 +26,8 @@ class TaskState:
     position: tuple[int, ...]  # plan order; a part sorts straight after its parent
     status: TaskStatus = "pending"
     summary: str = ""
+    output: Any = None  # as in `TaskEnded`
+    skipped: bool = False
     thread: str = ""
     parts: list[str] = field(default_factory=list)
     originals: dict[str, str | None] = field(default_factory=dict)  # each changed file's version before the task
@@ -45,6 +47,11 @@ class TaskState:
     @property
     def open(self) -> bool:
         return self.status in ("pending", "running")
+
+    @property
+    def settled(self) -> bool:
+        """Whether those that need it can go on."""
+        return self.status == "done" or self.skipped
 
     @property
     def approved(self) -> bool:
@@ -72,6 +79,7 @@ class Thread:
     task: Task | None = None  # the task that it works on, reviews or answers for
     parent: str = ""
     model: str = ""  # the entry that serves it, if that is not its agent's
+    owes: OwedOutput | None = None
     activity: Activity = "idle"
     awaits: Awaited | None = None
     pending: list[Call] = field(default_factory=list)  # the last reply's calls that have no result yet

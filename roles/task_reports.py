@@ -1,5 +1,6 @@
 """Reports on tasks for the agent that planned them."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
@@ -24,7 +25,7 @@ def can_progress(state: State, tasks: Sequence[TaskState]) -> bool:
 
 
 def _lost_needs(state: State, task: TaskState) -> list[str]:
-    return [id for id in task.task.needs if state.tasks[id].status in ("failed", "cancelled")]
+    return [id for id in task.task.needs if not (state.tasks[id].open or state.tasks[id].settled)]
 
 
 def task_lines(state: State, tasks: Sequence[TaskState], room: int = _USUAL_ROOM, with_evidence: bool = False) -> str:
@@ -51,8 +52,9 @@ def task_lines(state: State, tasks: Sequence[TaskState], room: int = _USUAL_ROOM
 
 
 def closing_summary(state: State, tasks: Sequence[TaskState]) -> str:
-    """The summary of a run that no manager has summed up."""
-    return tasks[0].summary if len(tasks) == 1 else task_lines(state, tasks)
+    """The summary of a run that no manager has summed up. Nothing is cut from it."""
+    ran = [task for task in tasks if not task.skipped] or tasks
+    return ran[0].summary if len(ran) == 1 else task_lines(state, ran, room=sys.maxsize)
 
 
 def tally(state: State) -> str:

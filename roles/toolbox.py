@@ -9,6 +9,7 @@ from crew.protocols.records import Agent, ThreadKind
 from crew.protocols.text import suggest
 from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, group_of, is_usual_critic, role_of
 from crew.roles.command import Builtin, Command, Need
+from crew.roles.verification.run_output import with_output
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Offer:
 
     short: bool = False
     lacking: frozenset[Need] = frozenset()
+    knowledge: bool = False  # the team has files to recall, even if it has no memory
+    output_schema: bytes = b""  # as JSON, if the conversation owes the run's output
+    output_required: bool = False
 
 
 class Toolbox:
@@ -51,7 +55,7 @@ class Toolbox:
         """What a request offers. A list of commands that the user chose is not thinned out."""
         if (key := (agent, kind, offer)) not in self._tools:
             self._tools[key] = tuple(
-                command.short_tool if offer.short and isinstance(command, Builtin) else command.tool
+                _tool(command, offer)
                 for command in self.granted(agent, kind).values()
                 if not isinstance(command, Builtin) or _is_offered(command, agent, kind, offer)
             )
@@ -68,6 +72,15 @@ class Toolbox:
         return [name for grant in grants for name in self._commands if grant in (name, name.partition("__")[0])]
 
 
+def _tool(command: Command, offer: Offer) -> Tool:
+    if not isinstance(command, Builtin):
+        return command.tool
+    tool = command.short_tool if offer.short else command.tool
+    if offer.output_schema and command.name in ("finish", "task_complete"):
+        return with_output(tool, offer.output_schema, offer.output_required)
+    return tool
+
+
 def _always(kind: ThreadKind) -> list[str]:
     """The commands that every agent has in this kind of conversation."""
     return [*["plan"] * (kind == "lead"), *(name for name, command in BUILTINS.items() if kind in command.ends)]
@@ -81,6 +94,8 @@ def _fits(name: str, agent: Agent, kind: ThreadKind) -> bool:
 
 
 def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) -> bool:
+    if command.name == "recall" and offer.knowledge:
+        return True
     if command.comes_with or (command.in_reviews and is_usual_critic(agent)):
         return not offer.short and command.needs not in offer.lacking
     variants = [

@@ -14,6 +14,7 @@ def flag(name: str, help: str) -> Any:
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, as `crew runs` lists it.")]
 LatestRun = Annotated[str | None, Argument(metavar="[RUN]", help="A run's id. The latest by default.")]
 Json = Annotated[bool, flag("--json", "Print JSON on stdout, and nothing else.")]
+Print = Annotated[bool, flag("--print", "Print only the answer on stdout: the output as JSON, else the summary.")]
 TeamFile = Annotated[Path | None, Option("--file", "-f", help="The team file. By default teams.yaml, if there is one.")]
 TeamName = Annotated[str | None, Option("--team", "-t", help="The team. The file's first by default.")]
 ModelName = Annotated[str | None, Option("--model", help="A model's name, or an entry of the team file.")]

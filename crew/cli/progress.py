@@ -54,7 +54,8 @@ def _lines(event: ev.Event, state: State) -> list[str]:
         case ev.ThreadClosed() if state.threads[event.thread].kind == "review":
             return [f"{'✓ approved' if event.outcome.ok else '✗ rejected'} {event.outcome.text}"]
         case ev.TaskEnded():
-            return [f"{'✓' if event.status == 'done' else '✗'} {event.status}: {event.summary}"]
+            mark = "✓" if event.status == "done" else "-" if event.skipped else "✗"
+            return [f"{mark} {event.status}: {event.summary}"]
         case ev.Retried():
             return [f"✗ attempt {len(state.tasks[event.task].failures)} failed, and is taken back: {event.reason}"]
         case ev.Decided():

@@ -1,6 +1,7 @@
 """`crew run` and `crew resume`."""
 
 import os
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,19 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from crew.cli.console import can_ask, tell
-from crew.cli.options import Engine, Json, ModelName, NoTui, RunId, Scheduler, TeamFile, TeamName, Unattended, flag
+from crew.cli.options import (
+    Engine,
+    Json,
+    ModelName,
+    NoTui,
+    Print,
+    RunId,
+    Scheduler,
+    TeamFile,
+    TeamName,
+    Unattended,
+    flag,
+)
 from crew.protocols.errors import CrewError
 
 if TYPE_CHECKING:
@@ -41,20 +54,26 @@ def run(
     tokens: Tokens = None,
     minutes: Minutes = None,
     attempts: Annotated[int | None, Option(help="How often a task that fails is tried, each time afresh.")] = None,
+    output_schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema. The run ends with an output that fits it.")
+    ] = None,
     refine: Annotated[bool, flag("--refine", "First have the model add success criteria to the goal.")] = False,
     engine: Engine = None,
     scheduler: Scheduler = None,
     unattended: Unattended = False,
     no_tui: NoTui = False,
     json: Json = False,
+    print_answer: Print = False,
 ) -> None:
     """Run a team on a goal."""
+    from crew.cli.answer import only_the_answer, read_schema
     from crew.cli.foreground import run_in_foreground
     from crew.cli.goals import read_goal
     from crew.launch.launcher import start
     from crew.protocols.events import Alert
     from crew.teamfile.load import load_setup
 
+    _refuse_both(json, print_answer)
     if wrong := [pair for pair in inputs or () if "=" not in pair]:
         raise CrewError(f"--input takes NAME=VALUE, and '{wrong[0]}' has no '='.")
     setup = load_setup(file, team).override(
@@ -66,6 +85,7 @@ def run(
         tokens=tokens,
         minutes=minutes,
         attempts=attempts,
+        output=read_schema(output_schema) if output_schema else None,
     )
     goal = read_goal(goal, goal_file)
     if refine:
@@ -78,7 +98,13 @@ def run(
     if workspace is None and branch is None and _in_a_repository():
         notice = f"This run works in an empty folder, {launch.root}. To work on this repository, run with `-w .`"
         launch.opening.append(Alert("notice", "", notice))
-    run_in_foreground(launch, json, no_tui, unattended)
+    with only_the_answer(lambda: launch.state) if print_answer else nullcontext():
+        run_in_foreground(launch, json, no_tui or print_answer, unattended)
+
+
+def _refuse_both(json: bool, print_answer: bool) -> None:
+    if json and print_answer:
+        raise CrewError("--json and --print both take stdout. Choose one: --json has `output` and `summary` too.")
 
 
 def _in_a_repository() -> bool:
@@ -111,16 +137,20 @@ def resume(
     unattended: Unattended = False,
     no_tui: NoTui = False,
     json: Json = False,
+    print_answer: Print = False,
 ) -> None:
     """Continue after a crash, a stop or a spent budget, or with a new message after the end."""
     from crew.cli import demo
+    from crew.cli.answer import only_the_answer
     from crew.cli.foreground import leave, run_in_foreground
     from crew.launch import launcher
     from crew.memory.journal.runs import find_run
 
+    _refuse_both(json, print_answer)
     folder = find_run(run)
     prepare = partial(launcher.resume, folder, tell, usd, tokens, minutes, engine, scheduler, file, model)
-    if resumed := demo.resume(folder, prepare):
-        run_in_foreground(resumed, json, no_tui, unattended)
-    tell(f"This run has ended. To give it more to do, first write to it: crew say {run} all TEXT")
-    leave(folder.state(), json)
+    with only_the_answer(folder.state) if print_answer else nullcontext():
+        if resumed := demo.resume(folder, prepare):
+            run_in_foreground(resumed, json, no_tui or print_answer, unattended)
+        tell(f"This run has ended. To give it more to do, first write to it: crew say {run} all TEXT")
+        leave(folder.state(), json)

@@ -30,7 +30,8 @@ def summarise(state: State) -> str:
     parts = [
         _wrapped(f"Run {state.started.run}: {state.status}. {clip(state.reason, 2000)}"),
         _undone(state),
-        _wrapped(clip(state.summary, 4000)),
+        _wrapped(_summary(state)),
+        "" if state.output is None else f"Output: {msgspec.json.encode(state.output).decode()}",
         _listed("Tasks", [_task_line(task, state) for task in tasks]),
         f"{_team_check(state)}\n{proof_line(state)}".strip(),
         _listed(f"Files changed in {state.started.workspace}", [_file_line(*item) for item in changed.items()]),
@@ -41,6 +42,13 @@ def summarise(state: State) -> str:
         _listed("Next", _next_commands(state)),
     ]
     return printable("\n\n".join(filter(None, parts)))
+
+
+def _summary(state: State) -> str:
+    """Whole, unless it is long because the run has many tasks."""
+    if len(state.tasks) <= _MAX_LINES or (short := clip(state.summary, 4000)) == state.summary:
+        return state.summary
+    return f"{short}\nFor all of it: crew show {state.started.run} --json"
 
 
 def _wrapped(text: str) -> str:

@@ -14,6 +14,7 @@ from crew.protocols.threads import Thread
 from crew.roles.loop import converse, run_command
 from crew.roles.task_reports import report, tally
 from crew.roles.verification.citations import given_links
+from crew.roles.verification.run_output import accepted_by
 from crew.runtime import rereading, results
 from crew.runtime.briefing.board import Board
 from crew.runtime.briefing.instructions import subfolder_instructions
@@ -112,6 +113,7 @@ class LocalContext:
         return await run_command(self, command, command.check(call.args))
 
     async def conclude(self, result: Result) -> None:
+        result = accepted_by(self.run.setup.program.check_output, self.own, result)
         if result.outcome and self.person_has_written():
             result = Result(_UNREAD if result.ok else f"{result.text}\n{_UNREAD}", ok=False)
         if self.own.outcome:  # cancelled while the command ran

@@ -18,10 +18,12 @@ from crew.roles.task_reports import closing_summary, task_lines
 from crew.roles.verification.checks import check_failure, execute_check
 from crew.runtime.baseline import record_starting_point
 from crew.runtime.briefing.recalled import task_source
+from crew.runtime.conditions import Conditions
 from crew.runtime.context import LocalContext
 from crew.runtime.faults import report_fault
 from crew.runtime.final_verification import verify_again
 from crew.runtime.follow_ups import follow_up
+from crew.runtime.output_owner import OutputOwner
 from crew.runtime.reflection import reflect_on_schedule
 from crew.runtime.run import Run
 from crew.tools import open_tools
@@ -52,6 +54,8 @@ class Coordinator:
         self._ending: ev.RunEnded | None = None
         self._scope: anyio.CancelScope | None = None  # of all the work
         self._fault = ""
+        self._conditions = Conditions(run.journal, run.workspace)
+        self._output_owner = OutputOwner(self._state, run.setup.team.output)
         self._journal.on_fault = self._stop_for_fault
 
     async def drive(self, opening: Sequence[ev.Event]) -> None:
@@ -137,7 +141,10 @@ class Coordinator:
 
     async def _coordinate(self, interrupted_threads: list[str]) -> None:
         run, state = self._run, self._state
+        self._output_owner.require_usable_schema()
         await run.workspace.recover(interrupted_threads)
+        if run.memory:
+            await run.memory.update_knowledge()
         await record_starting_point(run.setup, self._journal, run.workspace, run.folder.path)
         for task in state.tasks.values():
             if task.status == "running":
@@ -192,9 +199,8 @@ class Coordinator:
 
         async def manage() -> None:
             if not lead:
-                self._journal.note(
-                    ev.ThreadOpened(manager.name, "lead", await run.briefer.lead(manager), thread=thread_id)
-                )
+                brief, owes = await run.briefer.lead(manager), self._output_owner.of_manager()
+                self._journal.note(ev.ThreadOpened(manager.name, "lead", brief, owes=owes, thread=thread_id))
             await LocalContext(run, self._state.threads[thread_id]).converse()
 
         self._start(thread_id, manage)
@@ -206,6 +212,8 @@ class Coordinator:
         async def work() -> None:
             try:
                 with scope:
+                    if task.status == "pending":
+                        await self._conditions.decide(task)
                     if task.status == "pending":
                         await self._open_task(task, thread_id)
                     if task.status == "running" and not (thread := self._state.threads[thread_id]).outcome:
@@ -233,10 +241,13 @@ class Coordinator:
 
     async def _open_task(self, task: TaskState, thread_id: str) -> None:
         model = self._run.setup.team.escalate if task.failures else ""
-        brief, seen = await self._run.briefer.task(task.task, model)
+        if self._run.setup.team.output is not None:  # they may show that this task is the last to run
+            await self._conditions.settled()
+        owes = self._output_owner.of_task(task)
+        brief, seen = await self._run.briefer.task(task.task, model, owes)
         if task.status == "pending":  # unless it was cancelled meanwhile
-            opened = ev.ThreadOpened(task.task.agent, "task", brief, task.task.id, "", seen, model, thread=thread_id)
-            self._journal.note(opened)
+            agent, id = task.task.agent, task.task.id
+            self._journal.note(ev.ThreadOpened(agent, "task", brief, id, "", seen, model, owes, thread=thread_id))
 
     async def _keep_summary(self, thread: Thread, outcome: Outcome) -> None:
         if self._run.memory and thread.task and outcome.ok and outcome.text.strip():
@@ -250,11 +261,14 @@ class Coordinator:
                 self._run.endings.cancel_task(id, "The run ended.", by=self._state.lead.id if self._state.lead else "")
 
     async def _conclusion(self) -> ev.RunEnded | None:
-        """How the run ends, now that nobody is working. None if a person's message gives the run more to do."""
+        """How the run ends, now that nobody is working. None if the run turns out to have more to do."""
         lead = self._state.lead
         self._journal.collect_mail()
         if follow_up(self._journal):
             self._start_manager()
+            return None
+        if last := self._output_owner.task_for_missing_output():
+            self._journal.note(ev.Planned((last,)))
             return None
         ending = _managers_verdict(lead.outcome) if lead and lead.outcome else await self._plans_verdict()
         self._run.workspace.presence.require()
@@ -265,7 +279,7 @@ class Coordinator:
     async def _plans_verdict(self) -> ev.RunEnded:
         run, state = self._run, self._state
         tasks = [task for task in state.tasks.values() if not task.task.parent]
-        if undone := [task for task in tasks if task.status != "done"]:
+        if undone := [task for task in tasks if not task.settled]:
             return ev.RunEnded("failed", f"Not every task is done.\n{task_lines(state, undone)}")
         summary = closing_summary(state, tasks)
         if command := run.setup.check():
@@ -274,12 +288,12 @@ class Coordinator:
                 return ev.RunEnded("failed", check_failure(check), summary)
             if (found := await run.prover.examine(check)).refused:
                 return ev.RunEnded("failed", f"{found.weakened} Those tests are protected.", summary)
-        return ev.RunEnded("done", "", summary)
+        return ev.RunEnded("done", "", summary, output=self._output_owner.output())
 
 
 def _managers_verdict(outcome: Outcome) -> ev.RunEnded:
     if outcome.ok:
-        return ev.RunEnded("done", "", outcome.text)
+        return ev.RunEnded("done", "", outcome.text, output=outcome.output)
     if outcome.imposed:
         return ev.RunEnded("failed", f"The manager could not go on. {outcome.text}")
     return ev.RunEnded("failed", "The manager did not reach the goal.", outcome.text)

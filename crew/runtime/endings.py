@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import anyio
 
 from crew.protocols.events import Event, Message, TaskEnded, ThreadClosed
-from crew.protocols.records import Outcome
+from crew.protocols.records import Outcome, TaskStatus
 from crew.protocols.state import State
 from crew.protocols.threads import TaskState, Thread
 from crew.runtime.live_journal import LiveJournal
@@ -45,8 +45,8 @@ class Endings:
             self._journal.note(ThreadClosed(outcome, thread=thread.id))
             return
         self._tasks.pop(thread.task_id, None)
-        ended = TaskEnded(thread.task_id, "done" if outcome.ok else "failed", outcome.text, thread=thread.id)
-        self._journal.note(ended)
+        status: TaskStatus = "done" if outcome.ok else "failed"
+        self._journal.note(TaskEnded(thread.task_id, status, outcome.text, outcome.output, thread=thread.id))
 
     def cancel_task(self, id: str, reason: str, by: str = "") -> None:
         """Also cancels its subtasks, its reviews and its questions. `by` is the conversation that cancels it."""

@@ -37,7 +37,7 @@ def _tasks_for(state: State, messages: list[Message]) -> Iterator[Task]:
     for id, texts in retries.items():
         earlier = state.tasks[id]
         parts = [earlier.task.description, f"An earlier try failed: {earlier.summary}", "The user then wrote:", *texts]
-        yield replace(earlier.task, description="\n\n".join(parts))
+        yield replace(earlier.task, description="\n\n".join(parts), when="")
     ids = (id for n in itertools.count(1) if (id := f"follow-up-{n}") not in state.tasks)
     for agent, texts in fresh.items():
         done = tuple(id for id, task in state.tasks.items() if task.status == "done" and task.task.agent == agent)

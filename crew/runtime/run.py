@@ -85,7 +85,8 @@ class Run:
         self.drafts = Drafts(environment.secrets)
         self.workspace = SharedWorkspace(root, versions, environment.rules(root), journal.record, journal.state)
         self.toolbox = Toolbox()
-        self.memory = _open_memory(setup, endpoints, ledger, journal) if setup.team.memory else None
+        has_notes = setup.team.memory or setup.team.knowledge
+        self.memory = _open_memory(setup, endpoints, ledger, journal) if has_notes else None
 
         files = Files(self.workspace.view("", None), self.workspace.versions, environment.secrets)
         recalled = Recalled(journal, shared.lessons if shared else lessons_of(setup), self.memory)
@@ -140,4 +141,5 @@ def _with_secrets(setup: Setup, journal: LiveJournal) -> Setup:
 def _open_memory(setup: Setup, endpoints: Mapping[str, Endpoint], ledger: Ledger, journal: LiveJournal) -> RunMemory:
     name = setup.team.embedder
     embedder = ChargedEmbedder(endpoints[name], ledger, journal.recorder.flush) if name in endpoints else name
-    return RunMemory(store_folder(setup), embedder or None, journal.notify, journal.secrets)
+    folder = store_folder(setup) if setup.team.memory else None
+    return RunMemory(folder, embedder or None, journal.notify, journal.secrets, setup.team.knowledge)

@@ -14,7 +14,7 @@ from crew.protocols.threads import TaskState
 class _Entry:
     rank: tuple[float, tuple[int, ...]]
     task: TaskState = field(compare=False)
-    needs: list[str] = field(compare=False)  # those not yet seen done
+    needs: list[str] = field(compare=False)  # those not yet seen done or skipped
     behind: list[str] = field(compare=False)  # those not yet seen ended
 
 
@@ -95,7 +95,7 @@ class Scheduler:
 
     def _place(self, entry: _Entry) -> None:
         tasks = self._state.tasks
-        while entry.needs and tasks[entry.needs[-1]].status == "done":
+        while entry.needs and tasks[entry.needs[-1]].settled:
             entry.needs.pop()
         passed = {entry.task.task.id}
         while entry.behind and not tasks[entry.behind[-1]].open:

@@ -1,8 +1,8 @@
 """Request and response bodies, other than a run's `Result`. Unknown keys are rejected."""
 
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from crew.launch.launcher import MAX_GOAL
 from crew.memory.journal.controls import MAX_MESSAGE
@@ -35,6 +35,16 @@ class NewRun(Limits):
     goal: str | None = Field(default=None, max_length=MAX_GOAL, description="By default, the team's own goal.")
     team: Name | None = Field(default=None, description="By default, the first.")
     inputs: dict[str, Text] = Field(default={}, description="Only those that `GET /teams` lists.")
+    output: dict[str, Any] | None = Field(default=None, description="A JSON Schema for the run's `output`.")
+
+    @field_validator("output")
+    @classmethod
+    def _is_a_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        from crew.roles.verification.json_schema import schema_fault
+
+        if schema is not None and (fault := schema_fault(schema)):
+            raise ValueError(fault)
+        return schema
 
 
 class Message(Body):

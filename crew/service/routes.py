@@ -71,7 +71,8 @@ async def list_teams(service: ServiceDep) -> list[bodies.Team]:
 @router.post("/runs", status_code=201)
 async def submit(body: bodies.NewRun, service: ServiceDep) -> Result:
     """Start a run, or queue it. It is on disk by the time of the answer."""
-    return await service.show(await service.submit(body.goal, body.team, body.inputs, body.totals()))
+    folder = await service.submit(body.goal, body.team, body.inputs, body.totals(), output=body.output)
+    return await service.show(folder)
 
 
 @router.get("/runs")

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
@@ -92,9 +93,15 @@ class Service:
             yield
 
     async def submit(
-        self, goal: str | None, team: str | None, inputs: Mapping[str, str], totals: Totals, id: str | None = None
+        self,
+        goal: str | None,
+        team: str | None,
+        inputs: Mapping[str, str],
+        totals: Totals,
+        id: str | None = None,
+        output: dict[str, Any] | None = None,
     ) -> RunFolder:
-        setup, folder = choose_team(self.teams, team, inputs, totals), new_run(id)
+        setup, folder = choose_team(self.teams, team, inputs, totals).override(output=output), new_run(id)
         root, on = self.settings.workspaces / folder.id, self.settings.engine
         async with self._admit():
             started = await run_sync(launcher.start, setup, goal, root, folder.id, self.log, on.engine, on.scheduler)

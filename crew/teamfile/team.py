@@ -1,6 +1,7 @@
 """Checks that a team makes sense, and normalises its names and paths."""
 
 import hashlib
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -43,13 +44,24 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     if team.escalate:
         team.escalate = _agents_model(team.escalate, setup, (*where, "escalate"), reader)
     team.memory = team.memory is not False and store_of(setup, folder)
+    team.knowledge = _knowledge(team.knowledge, folder, (*where, "knowledge"), reader)
     entry = plain_name(team.embedder)
     team.embedder = entry if entry in setup.models else locate(team.embedder.strip(), folder)
     check_url(team.web.search_url, (*where, "web", "search_url"), reader)
     refuse_secrets(team.web, (*where, "web"), reader)
     _normalise_sandbox(team.sandbox, folder, (*where, "sandbox"), reader)
+    if team.output is not None:
+        _check_schema(team.output, (*where, "output"), reader)
     _check_roles(setup, where, reader)
     _check_plan(setup, (*where, "plan"), reader)
+
+
+def _knowledge(given: list[str], folder: Path, where: Where, reader: Reader) -> list[str]:
+    """As absolute paths. One that is missing beside others may have been removed, so a run only mentions it."""
+    paths = [str(beside(text, folder)) for text in given if text.strip()]
+    if paths and not any(map(os.path.exists, paths)):
+        reader.fault(where, f"There is no file or folder {paths[0]}. 'knowledge' takes paths from {folder}, not globs.")
+    return paths
 
 
 def _without_companions(names: list[str], tools: list[str]) -> list[str]:
@@ -150,20 +162,23 @@ def _check_plan(setup: Setup, where: Where, reader: Reader) -> None:
         if task.json_schema is not None:
             _check_schema(task.json_schema, (*where, index, "schema"), reader)
     trial = _with_dummy_inputs(setup)
+    # Whether an output that is named by an input is a .json file shows only when a run starts.
+    plan = [
+        filled.model_copy(update={"json_schema": None}) if filled.outputs != written.outputs else filled
+        for filled, written in zip(trial.plan(), setup.team.plan, strict=True)
+    ]
     try:
-        resolve_plan(trial.plan(), {agent.name: agent for agent in trial.agents()}, {}, lambda _: True)
+        resolve_plan(plan, {agent.name: agent for agent in trial.agents()}, {}, lambda _: True)
     except PlanRefused as refusal:
         for index, reason in refusal.reasons:
             reader.fault((*where, index), reason)
 
 
 def _check_schema(schema: dict[str, Any], where: Where, reader: Reader) -> None:
-    import jsonschema
+    from crew.roles.verification.json_schema import schema_fault
 
-    try:
-        jsonschema.validators.validator_for(schema).check_schema(schema)
-    except jsonschema.SchemaError as error:
-        reader.fault(where, f"'schema' is not a valid JSON Schema at {error.json_path}: {error.message}.")
+    if fault := schema_fault(schema):
+        reader.fault(where, f"'{where[-1]}' cannot be used. {fault}")
 
 
 def _with_dummy_inputs(setup: Setup) -> Setup:
@@ -206,7 +221,9 @@ def warnings(setup: Setup) -> list[tuple[Where, str]]:
     granted = {name.partition("__")[0] for agent in agents for name in agent.commands}
     for server in team.mcp.keys() - granted:
         found.append(((*where, "mcp", server), f"No agent has '{server}' among its 'commands'."))
-    checks: dict[Where, str] = {(*where, "plan", index, "check"): task.check for index, task in enumerate(team.plan)}
+    checks: dict[Where, str] = {}
+    for index, task in enumerate(team.plan):
+        checks |= {(*where, "plan", index, "check"): task.check, (*where, "plan", index, "when"): task.when}
     for place, check in (checks | {(*where, "check"): team.check}).items():
         if _ODD_SPACE.search(check):
             text = "This check has a no-break or wide space, which a shell takes for part of a word."

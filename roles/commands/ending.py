@@ -1,6 +1,8 @@
 """The commands that end a task, a review or a reflection."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic.json_schema import SkipJsonSchema
 
 from crew.protocols.errors import CommandError
 from crew.protocols.events import Alert
@@ -10,21 +12,23 @@ from crew.protocols.text import plain_name, suggest
 from crew.roles.command import builtin
 from crew.roles.supervision.reflector import consequences
 from crew.roles.verification.checks import find_fault
+from crew.roles.verification.run_output import take_output
 
 MAX_SETBACKS = 3
+Output = SkipJsonSchema[Any]  # the toolbox offers it, with the run's schema, to the conversation that owes it
 
 
 @builtin("journal", ends=("task", "answer"), short_options=("summary",))
-async def task_complete(ctx: AgentContext, summary: str = "") -> Result:
+async def task_complete(ctx: AgentContext, summary: str = "", output: Output = None) -> Result:
     """Hand in your work, which Crew then checks.
 
     Args:
         summary: What you did and found. It is all that the team and the user hear from you.
     """
     thread = await ctx.thread()
-    summary = summary or thread.remark
+    summary, output = take_output(thread, summary or thread.remark, output)
     if thread.kind != "task" or not (fault := await find_fault(ctx, thread, summary)):
-        return Result("Done.", outcome=Outcome(True, summary))
+        return Result("Done.", outcome=Outcome(True, summary, output=output))
     if (tries_left := MAX_SETBACKS - thread.setbacks - 1) <= 0:
         return Result(fault, ok=False, outcome=Outcome(False, f"Sent back {MAX_SETBACKS} times. Last: {fault}"))
     return Result(f"Not done yet. {fault}\nMend this and hand it in again ({tries_left} left).", ok=False, setback=True)

@@ -5,16 +5,18 @@ from msgspec.structs import replace
 from crew.protocols.errors import CommandError
 from crew.protocols.events import Checked, MessagesRead, Planned, TaskEnded
 from crew.protocols.lenient import Many
-from crew.protocols.planning import resolve_plan
+from crew.protocols.planning import PlanRefused, resolve_plan
 from crew.protocols.ports import TeamContext
 from crew.protocols.records import Outcome, Result, Task
 from crew.protocols.tasks import TaskSpec
 from crew.protocols.text import plain_name, suggest
 from crew.protocols.threads import TaskState
 from crew.roles.command import builtin, require_approval
+from crew.roles.commands.ending import Output
 from crew.roles.files.access import exists
 from crew.roles.task_reports import can_progress, closing_summary, task_lines
 from crew.roles.verification.checks import check_failure, run_check
+from crew.roles.verification.run_output import take_output
 
 MAX_DEPTH = 3
 _REFUSED = "Those tests are protected, so it has failed. Plan a task that mends this, or finish with `achieved` false."
@@ -43,7 +45,7 @@ async def plan(ctx: TeamContext, tasks: Many[TaskSpec], then_finish: bool = Fals
     if own.kind != "lead":
         return await _await_parts(ctx, [ctx.state.tasks[task.id] for task in planned])
     accepted = Result(f"Accepted {len(planned)} task(s).", rest=True)
-    return (await _finish_when_done(ctx) if then_finish else None) or accepted
+    return (await _finish_when_done(ctx) if then_finish and not own.owes else None) or accepted
 
 
 def _with_final_check(ctx: TeamContext, planned: tuple[Task, ...]) -> tuple[Task, ...]:
@@ -68,6 +70,12 @@ async def _finish_when_done(ctx: TeamContext) -> Result | None:
 
 def _resolve(ctx: TeamContext, tasks: list[TaskSpec]) -> tuple[Task, ...]:
     state, workspace = ctx.state, ctx.workspace
+    for index, task in enumerate(tasks):
+        if task.json_schema:
+            from crew.roles.verification.json_schema import schema_fault
+
+            if fault := schema_fault(task.json_schema):
+                raise PlanRefused([(index, f"Task '{task.id}' has a faulty 'schema'. {fault}")])
     return resolve_plan(tasks, state.agents, state.tasks, lambda path: exists(workspace, path), ctx.own.task_id)
 
 
@@ -94,7 +102,7 @@ async def cancel_task(ctx: TeamContext, id: str, reason: str = "") -> str:
 
 
 @builtin("journal", ends=("lead",), short_options=("achieved",))
-async def finish(ctx: TeamContext, summary: str, achieved: bool = True) -> Result:
+async def finish(ctx: TeamContext, summary: str, achieved: bool = True, output: Output = None) -> Result:
     """End the run.
 
     Args:
@@ -109,6 +117,7 @@ async def finish(ctx: TeamContext, summary: str, achieved: bool = True) -> Resul
             return Result(f"Not finished. {advice}\n{task_lines(state, unsettled)}", ok=False, rest=True)
         if refusal := _hand_over_unread(ctx):  # before the check, which would be wasted
             return refusal
+        summary, output = take_output(ctx.own, summary, output)
         if ctx.final_check:
             check = next(iter(ctx.own.did(Checked)), None) or await run_check(ctx, ctx.final_check, task="")
             if not check.passed:
@@ -116,7 +125,8 @@ async def finish(ctx: TeamContext, summary: str, achieved: bool = True) -> Resul
                 return Result(f"Not finished. {check_failure(check)}\n{advice}", ok=False)
             if (found := await ctx.examine(check)).refused or (found.weakened and not found.again):
                 return Result(f"Not finished. {found.weakened}\n{_REFUSED if found.refused else _WEAKENED}", ok=False)
-    return _hand_over_unread(ctx) or Result("Finished.", outcome=Outcome(achieved, summary))
+    outcome = Outcome(achieved, summary, output=output if achieved else None)
+    return _hand_over_unread(ctx) or Result("Finished.", outcome=outcome)
 
 
 def _hand_over_unread(ctx: TeamContext) -> Result | None:

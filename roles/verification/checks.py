@@ -123,18 +123,15 @@ async def _citation_faults(ctx: AgentContext, thread: Thread) -> list[str]:
 
 
 def _schema_faults(path: str, text: str, task: Task) -> Iterator[str]:
-    import jsonschema
-    import referencing.exceptions
+    from crew.roles.verification.json_schema import misfits, schema_fault
 
     assert task.schema is not None
+    if fault := schema_fault(task.schema):
+        yield f"The task's own schema is faulty, so fail the task and say so. {fault}"
+        return
     try:
-        validator = jsonschema.validators.validator_for(task.schema)
-        validator.check_schema(task.schema)
-        # An empty registry keeps a $ref from being fetched.
-        errors = list(validator(task.schema, registry=referencing.Registry()).iter_errors(msgspec.json.decode(text)))
-    except msgspec.DecodeError as error:
+        value = msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
         yield f"{path} is not valid JSON: {error}"
-    except (jsonschema.SchemaError, referencing.exceptions.Unresolvable, RecursionError, TypeError) as error:
-        yield f"The task's own schema is faulty, so fail the task and say so: {clip(str(error), 300)}"
     else:
-        yield from (f"{path} does not fit its schema at {e.json_path}: {clip(e.message, 300)}" for e in errors[:10])
+        yield from (f"{path} does not fit its schema at {misfit}" for misfit in misfits(value, task.schema))

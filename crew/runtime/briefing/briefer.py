@@ -3,13 +3,14 @@
 import time
 from collections.abc import Mapping
 from itertools import islice
+from pathlib import PurePath
 
 import msgspec
 from msgspec.structs import replace
 
 from crew.models.gateway import Gateway
 from crew.protocols.events import Retried
-from crew.protocols.records import Agent, Task
+from crew.protocols.records import Agent, OwedOutput, Task
 from crew.protocols.tasks import WHOLE_GOAL
 from crew.protocols.text import clip, one_line, some_of
 from crew.protocols.threads import Thread
@@ -32,6 +33,10 @@ _MOST_PATHS = 200
 _SHORT_BASELINE, _SHORT_NOTES = 900, 1
 _LESSONS = "The user has taught these lessons. Follow them. In a conflict, the higher number is newer and wins"
 _SAID = "The user has also said"
+_OUTPUT = "The run's output"
+_MANAGERS_OUTPUT = "A program reads the answer. Give it as the `output` of `finish`, which you must call yourself."
+_TASKS_OUTPUT = "A program reads the answer to the goal. Give it as the `output` of `task_complete`."
+_MAYBE_LAST = "The tasks after yours may be skipped. If you can answer the goal, give `task_complete` its `output`."
 
 
 class Briefer:
@@ -57,6 +62,8 @@ class Briefer:
                 ),
                 **self._files.instructions(self._room(manager) // 4),
                 "Check": self._checks("", _SHORT_BASELINE // 2 if short else _MOST_BASELINE, short),
+                _OUTPUT: "" if self._team.output is None else _MANAGERS_OUTPUT,
+                "Knowledge": self._knowledge(manager),
                 "Budget": "" if short else budget,
                 "Workspace": workspace_facts(self._team, state.git),
                 "Files in the workspace": self._listing(),
@@ -64,7 +71,7 @@ class Briefer:
             }
         )
 
-    async def task(self, task: Task, model: str = "") -> tuple[str, dict[str, str]]:
+    async def task(self, task: Task, model: str = "", owes: OwedOutput | None = None) -> tuple[str, dict[str, str]]:
         """The brief, and the versions of the files that it shows. `model` replaces the agent's."""
         state, agent = self._state, self._state.agents[task.agent]
         agent = replace(agent, model=model) if model else agent
@@ -81,7 +88,9 @@ class Briefer:
             "Results of earlier tasks": task_lines(state, earlier, room),
             "Workspace": workspace_facts(self._team, state.git),
             "Files in the workspace": self._listing(),
+            "Knowledge": self._knowledge(agent),
             "Notes from memory": notes,
+            _OUTPUT: (_TASKS_OUTPUT if owes.required else _MAYBE_LAST) if owes else "",
             "Earlier attempts at this task": _earlier_attempts(state.tasks[task.id].failures, short),
             "Check": self._checks(task.check, _SHORT_BASELINE if short else _MOST_BASELINE, short),
             "The text of the files that the task names": files,
@@ -99,6 +108,9 @@ class Briefer:
         assignment["The text of the small inputs"] = self._files.small_ones(only_read, room // 4)[0]
         steps = [step for exchange in self._journal.transcripts[author.id].exchanges for step in exchange.steps()]
         shown = await evidence(self._state, self._files, author, steps, summary, self._check, room, short)
+        if author.owes and "output" in (handed_in := author.pending[0].args):
+            for heading, value in (("Schema of the run's output", author.owes.schema), (_OUTPUT, handed_in["output"])):
+                shown[heading] = clip(msgspec.json.encode(value).decode(), room // 2)
         return _sections(assignment | shown)
 
     def question(self, asker: Thread, agent: Agent, question: str) -> str:
@@ -155,6 +167,12 @@ class Briefer:
         if short and baseline and own in ("", team):
             return baseline_result(baseline, room)
         return "\n".join(filter(None, [due, baseline_result(baseline, room, named=own or team)]))
+
+    def _knowledge(self, agent: Agent) -> str:
+        if not self._team.knowledge or "recall" not in agent.commands:
+            return ""
+        names = some_of([PurePath(path).name for path in self._team.knowledge])
+        return f"`recall` searches the user's reference documents, from: {names}."
 
     def _short(self, agent: Agent) -> bool:
         return self._gateway.serving(agent.model).endpoint.short

@@ -3,6 +3,8 @@
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
+
 from crew.models.gateway import Model
 from crew.protocols.conversation import Request, Situation
 from crew.protocols.records import Agent
@@ -75,11 +77,13 @@ def system_width(system: str, transcript: Transcript) -> int:
 
 
 def offer(setup: Setup, state: State, thread: Thread, transcript: Transcript, short: bool = False) -> Offer:
-    """Which of the things that commands need this conversation lacks."""
+    """Which of the things that commands need this conversation lacks, and the output that it owes."""
     present: dict[Need, object] = {
         "teammates": len(setup.team.agents) > 1 or state.agents[thread.agent].count > 1 < len(state.tasks),
         "memory": setup.team.memory,
         "notes": transcript.abridged,
         "python": thread.briefed and all(path.endswith(".py") for path in thread.briefed),
     }
-    return Offer(short, frozenset(need for need, there in present.items() if not there))
+    lacking = frozenset(need for need, there in present.items() if not there)
+    schema, required = (msgspec.json.encode(thread.owes.schema), thread.owes.required) if thread.owes else (b"", False)
+    return Offer(short, lacking, bool(setup.team.knowledge), schema, required)
