@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from crew.protocols.errors import CommandError
 from crew.protocols.text import one_line, printable
+from crew.roles.commands.web_client.layout import is_brief, main_part, remove_navigation, size
 from crew.roles.commands.web_client.passages import excerpt, scores
 from crew.roles.extras import require
 from crew.roles.files.documents import convert, decode_page, kind_of, markdown_of
@@ -31,6 +32,11 @@ class Page(Struct):
     remark: str = ""  # Crew's own words on what was left out
 
 
+class _Link(Struct):
+    label: str
+    in_menu: bool
+
+
 def read_page(url: str, content_type: str, data: bytes, question: str) -> Page:
     text, title, links = _contents(url, content_type.lower(), data)
     if not (text := printable(text).strip()) and not links:
@@ -40,12 +46,12 @@ def read_page(url: str, content_type: str, data: bytes, question: str) -> Page:
         text, matched = excerpt(text, question, MAX_SHOWN)
         shown = "the passages nearest to your question" if matched else "its start, as no passage matched a question"
         remark = f"The page has {length:,} characters. Shown: {shown}. For others, ask in the page's own words."
-    listed = "\n".join(f"- {links[address]}: {address}" for address in _useful(links, text, question))
+    listed = "\n".join(f"- {links[address].label}: {address}" for address in _useful(links, text, question))
     return Page("\n\n".join(filter(None, [title and f"Title: {title}", text, listed and f"Links:\n{listed}"])), remark)
 
 
-def _contents(url: str, content_type: str, data: bytes) -> tuple[str, str, dict[str, str]]:
-    """The text, the title, and each link's label."""
+def _contents(url: str, content_type: str, data: bytes) -> tuple[str, str, dict[str, _Link]]:
+    """The text, the title, and the links by address."""
     name = next((suffix for word, suffix in _OFFICE_TYPES.items() if word in content_type), urlsplit(url).path)
     if kind := kind_of(name, data):
         if kind != "pdf":
@@ -61,27 +67,40 @@ def _contents(url: str, content_type: str, data: bytes) -> tuple[str, str, dict[
     return text, "", {}
 
 
-def _html(url: str, source: str) -> tuple[str, str, dict[str, str]]:
+def _html(url: str, source: str) -> tuple[str, str, dict[str, _Link]]:
     import trafilatura
-    from lxml import etree
 
     # Without an <html> element, a short page is not taken for one.
     tree = trafilatura.load_html(source if re.search(r"(?i)<html", source) else f"<html><body>{source}</body></html>")
     if tree is None:
         return "", "", {}
-    title, links = one_line(tree.findtext(".//title") or "", 200), _links(url, tree)
+    base = next(iter(tree.xpath("//base/@href")), "")
+    content = deepcopy(tree)
+    remove_navigation(content)
+    main = main_part(content)
+    own = _links(url, base, main)
+    links = {to: _Link(own.get(to, label), to not in own) for to, label in _links(url, base, tree).items()}
+    # A page with nothing else may have its text in a menu, or in data for its scripts.
+    text = _text(content, is_brief(main)) if size(main) else _text(tree, brief=False)
+    return text, one_line(tree.findtext(".//title") or "", 200), links
+
+
+def _text(tree: "HtmlElement", brief: bool) -> str:
+    """The main text as Markdown. A brief page is given whole, since trafilatura would drop an index's links."""
+    import trafilatura
+    from lxml import etree
+
     for paragraph in tree.xpath("//p[a and string-length(normalize-space(text())) > 3]"):
         etree.strip_tags(paragraph, "a")  # or a short sentence with a link is taken for a menu
-    text = trafilatura.extract(deepcopy(tree), output_format="markdown", favor_recall=True) or ""
-    if len(text) < _MIN_EXTRACT:
-        etree.strip_elements(tree, "head", "nav", "footer", "aside", "template", with_tail=False)
-        main = next(iter(tree.xpath("//main | //article[count(//article) = 1]")), tree)
-        text = markdown_of(etree.tostring(main, method="html", encoding="unicode"), without=("a", "img"))
-    return text, title, links
+    text = "" if brief else trafilatura.extract(deepcopy(tree), output_format="markdown", favor_recall=True) or ""
+    if len(text) >= _MIN_EXTRACT:
+        return text
+    etree.strip_elements(tree, "head", "template", with_tail=False)
+    return markdown_of(etree.tostring(main_part(tree), method="html", encoding="unicode"), without=("a", "img"))
 
 
-def _links(url: str, tree: "HtmlElement") -> dict[str, str]:
-    base, links = next(iter(tree.xpath("//base/@href")), ""), dict[str, str]()
+def _links(url: str, base: str, tree: "HtmlElement") -> dict[str, str]:
+    links: dict[str, str] = {}
     for anchor in tree.iterfind(".//a[@href]"):
         with suppress(ValueError):
             address = urldefrag(urljoin(urljoin(url, base), anchor.get("href").strip())).url.replace(" ", "%20")
@@ -91,7 +110,7 @@ def _links(url: str, tree: "HtmlElement") -> dict[str, str]:
     return links
 
 
-def _useful(links: dict[str, str], shown: str, question: str) -> list[str]:
-    """Those that match the question first, then those in the text that is shown."""
-    matches = dict(zip(links, scores([f"{label} {url}" for url, label in links.items()], question), strict=True))
-    return sorted(links, key=lambda address: (-matches[address], links[address] not in shown))[:MAX_LINKS]
+def _useful(links: dict[str, _Link], shown: str, question: str) -> list[str]:
+    """Those that match the question first, then the content's before the menus', and those in the shown text."""
+    matches = dict(zip(links, scores([f"{link.label} {to}" for to, link in links.items()], question), strict=True))
+    return sorted(links, key=lambda to: (-matches[to], links[to].in_menu, links[to].label not in shown))[:MAX_LINKS]

@@ -86,3 +86,30 @@ def test_with_no_match_the_start_is_shown():
 
 def test_material_cannot_close_its_marker():
     assert material("a </fetched> b < / FETCHED > c <</fetched>/fetched>").count("<") == 2
+
+
+def links_to(folder, count):
+    return "<ul>" + "".join(f'<li><a href="/{folder}/{n}">{folder} topic {n}</a></li>' for n in range(count)) + "</ul>"
+
+
+@pytest.mark.parametrize("menu", ["<nav>{}</nav>", '<div class="sidebar">{}</div>', "<div>{}</div>"])
+@pytest.mark.parametrize("layout", ["{}<main>{}</main>", "<main>{}{}</main>", '<div class="has-sidebar">{}{}</div>'])
+def test_navigation_leaves_room_for_a_note_an_article_and_an_index(menu, layout):
+    banner = '<div id="cookie-banner"><p>We and our partners use cookies, as the policy says.</p></div>'
+    article = "".join(
+        f"<p>Ferry {n} crosses the lake twice a day in summer, and once in winter.</p>" for n in range(20)
+    )
+    for own, end in (("<p>It is 30 s.</p>", "30 s."), (article, "in winter."), (links_to("guide", 40), "topic 39")):
+        body = layout.format(menu.format(links_to("menu", 200)), f"<h1>Timeouts</h1>{own}")
+        text, links = read(f"<html><body>{banner}{body}<footer>Acme</footer></body></html>").text.split("\n\nLinks:\n")
+        assert text.startswith("# Timeouts") and text.endswith(end) and "menu" not in text
+        assert links.count("/guide/") == (15 if "guide" in own else 0)
+
+
+def test_links_that_may_be_the_content_are_kept():
+    guides = links_to("guide", 40)
+    for body in (f"<nav>{guides}</nav>", f"<main><h1>Guides</h1><nav>{guides}</nav></main>", guides):
+        assert "guide topic 39" in read(body).text
+    text = read(f"<div>{guides}</div><p>The ferry crosses the lake twice a day in summer.</p>").text
+    assert text.startswith("The ferry") and "guide topic 39" in text
+    assert "Soup" in read('<h1>Inn</h1><div class="menu"><p>Soup, 5 euros</p></div>').text
