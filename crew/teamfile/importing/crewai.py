@@ -1,4 +1,4 @@
-"""CrewAI's agents.yaml and tasks.yaml, as a team with a fixed plan."""
+"""A CrewAI project's agents.yaml, tasks.yaml and crew.py, as a team."""
 
 import re
 from datetime import date
@@ -8,44 +8,64 @@ from typing import Any
 from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.text import plain_name
-from crew.roles.catalog import NAMEABLE, in_groups, make_agent
+from crew.roles.catalog import in_groups, make_agent
+from crew.teamfile.importing.crew_py import Definition, Script
 from crew.teamfile.importing.draft import RESERVED, Draft, listed, paragraphs, unique_name, words
 from crew.teamfile.importing.llm import add_model
+from crew.teamfile.importing.source import Instance, Unknown, as_list
+from crew.teamfile.importing.tools import advice, commands_of_class, commands_of_name
 from crew.teamfile.variables import map_text, texts
 
 _PLACEHOLDER = re.compile(r"\{([^\W\d](?:[\w -]{0,60}\w)?)\}")
-_TOOLS = {  # a pattern on a tool's name, and the commands that do its job
-    r"serper|tavily|brave|duckduckgo|exa_?search|google_?search|web_?search|^search(_?tool)?$": ("web_search",),
-    r"scrape|crawl|website|browser": ("browse",),
-    r"code_?interpreter": in_groups("executing"),
-    r"(file|directory)_?(read|writ)": (),  # every agent has these
-}
 _RESULT_INSTRUCTIONS = (
     "Write your result to the task's output file. If it has none, give the whole result as your summary."
 )
 _LOOK_BACK = 20  # how many earlier tasks one with no `context` waits for, and gets the results of
 
 
-def from_crewai(agents: Path, tasks: Path | None) -> Draft:
+def from_crewai(agents: Path | None, tasks: Path | None, script: Path | None) -> Draft:
     draft = Draft("imported")
-    crew = _Crew(draft)
-    for key, agent in _entries(agents, "agents", draft).items():
+    definition = _define(agents, tasks, script, draft)
+    crew = _Crew(draft, managed=definition.manager is not None)
+    for key, agent in definition.agents.items():
         crew.add_agent(key, agent)
+    if not crew.agents and not agents:
+        raise CrewError(f"The agents of {script} cannot be known without running it, and it has no agents.yaml.")
     if not crew.agents:
         raise CrewError(f"{agents} has no agents. Each is a name, with its role, goal and backstory under it.")
-    entries = _entries(tasks, "tasks", draft) if tasks else {}
-    for key, task in entries.items():
-        crew.add_task(key, task, len(entries))
-    if not crew.plan:
-        crew.agents["manager"] = {}
-        draft.notes.append("There are no tasks, so the team has a manager. Give `crew run` a goal for it to plan.")
-    crew.share_model()
+    for key, task in definition.tasks.items():
+        crew.add_task(key, task, len(definition.tasks))
     goal = "Complete the planned tasks." if crew.plan else "Reach the goals of the team's agents."
+    if not crew.plan:
+        draft.notes.append("There are no tasks, so the team has a manager. Give `crew run` a goal for it to plan.")
+    if definition.manager is not None or not crew.plan:
+        crew.add_manager(definition.manager or {})
+    crew.share_model()
     draft.team = {"goal": goal} | _with_inputs({"agents": crew.agents, "plan": crew.plan}, draft)
-    draft.notes.append(
-        "Python is not read: tools, models, agents and task order that crew.py sets are not carried over."
-    )
     return draft
+
+
+def _define(agents: Path | None, tasks: Path | None, path: Path | None, draft: Draft) -> Definition:
+    """The crew as crew.py makes it, or as the YAML files alone describe it if that cannot be read."""
+    script, cause = None, "No crew.py was found."
+    try:
+        script = Script(path, draft) if path else None
+    except CrewError as error:
+        if not agents:
+            raise
+        cause = str(error)
+    entries = []
+    for kind, file in (("agents", agents), ("tasks", tasks)):
+        if script and script.config_file(kind).is_file():
+            file = script.config_file(kind)
+        entries.append(_entries(file, kind, draft) if file else {})
+    if script:
+        try:
+            return script.define(*entries)
+        except RecursionError:
+            raise CrewError(f"{path} is nested too deeply to be read. Import a copy of its YAML files alone.") from None
+    draft.notes.append(f"{cause} The process, tools, agents and task order that Python sets are not carried over.")
+    return Definition(entries[0], entries[1])
 
 
 def _entries(path: Path, kind: str, draft: Draft) -> dict[str, dict[str, Any]]:
@@ -82,8 +102,9 @@ def _stems(text: str) -> set[str]:
 class _Crew:
     """Builds the team. Each `add_` method pops the keys that it converts, and notes the rest as dropped."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, managed: bool) -> None:
         self.draft = draft
+        self._managed = managed
         self.agents: dict[str, dict[str, Any]] = {}
         self.plan: list[dict[str, Any]] = []
         self._names: dict[str, str] = {}  # of agents, by key or role
@@ -105,13 +126,32 @@ class _Crew:
         self._add_tools(name, entry.pop("tools", None))
         self.draft.drop(f"the agent '{key}'", entry)
 
+    def add_manager(self, entry: dict[str, Any]) -> None:
+        """Crew's manager, with the persona and model of CrewAI's. It plans the tasks if one of them has no agent."""
+        parts = [(f"Your {part}: ", entry.pop(part, None)) for part in ("role", "goal", "backstory")]
+        if any("agent" not in task for task in self.plan):
+            parts.append(("Plan these tasks, and choose an agent for each that has none:\n\n", _outline(self.plan)))
+            self.draft.notes.append("The manager chooses who does a task, so the tasks are in its `instructions`.")
+            self.plan = []
+        manager = self.agents["manager"] = {"instructions": text} if (text := paragraphs(*parts)) else {}
+        if llm := entry.pop("llm", None):
+            manager["model"] = add_model(llm, self.draft)
+        self.draft.drop("the manager", entry)
+
     def _add_tools(self, agent: str, tools: Any) -> None:
-        for tool in listed(tools):
-            commands = next((names for pattern, names in _TOOLS.items() if re.search(pattern, tool.lower())), None)
-            if commands is None or not set(NAMEABLE) >= set(commands):
-                self.draft.drop(f"the tools of '{agent}'", [tool.partition("\n")[0]])
-            else:
-                self._grant(agent, commands)
+        for tool in as_list(tools):
+            in_python = isinstance(tool, Instance | Unknown)
+            if not (name := tool.name if in_python else words(tool).partition("\n")[0]):
+                continue
+            if (commands := commands_of_class(name) if in_python else commands_of_name(name)) is None:
+                owner = f" of '{agent}'" if agent else ""
+                cause = ", as what it is cannot be known without running the code" if isinstance(tool, Unknown) else ""
+                self.draft.notes.append(f"The tool {name}{owner} is not carried over{cause}. {advice(name)}")
+                continue
+            for each in [agent] if agent else self.agents:  # any of them may be given a task that names none
+                self._grant(each, commands)
+            if isinstance(tool, Instance) and tool.arguments:
+                self.draft.notes.append(f"The arguments of {name} are left out. Name any file or site in the task.")
 
     def _grant(self, agent: str, commands: tuple[str, ...]) -> None:
         had = self.agents[agent].get("commands") or make_agent(agent).commands
@@ -143,6 +183,8 @@ class _Crew:
     def _agent_for(self, key: str, named: str, text: str, total: int) -> str:
         if plain_name(named) in self._names:
             return self._names[plain_name(named)]
+        if self._managed:
+            return ""
 
         def likeness(name: str) -> int:
             shared = _stems(text) & _stems(self.agents[name]["prompt"])
@@ -180,6 +222,11 @@ class _Crew:
             self.draft.models = {"default": self.draft.models[used.pop()]}
             for agent in self.agents.values():
                 del agent["model"]
+
+
+def _outline(plan: list[dict[str, Any]]) -> str:
+    """The tasks as text, for a manager to plan."""
+    return "\n\n".join("\n".join(f"{key}: {', '.join(listed(value))}" for key, value in task.items()) for task in plan)
 
 
 def _with_inputs(team: dict[str, Any], draft: Draft) -> dict[str, Any]:
