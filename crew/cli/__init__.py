@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from crew.cli import changes, inspecting, lessons, measuring, notes, running, serving, steering, teams, trying
+from crew.cli import batching, changes, inspecting, lessons, measuring, notes, running, serving, steering, teams, trying
 from crew.cli.console import STOPPED, tell
 from crew.cli.options import flag
 from crew.protocols.errors import CrewError, first_cause
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (running.run, running.resume, inspecting.watch, trying.try_, trying.demo, serving.serve),
+    "Run": (running.run, running.resume, batching.batch, inspecting.watch, trying.try_, trying.demo, serving.serve),
     "Steer": (steering.say, steering.answer, steering.stop),
     "Look": (
         inspecting.runs,

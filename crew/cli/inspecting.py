@@ -6,31 +6,67 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
 from crew.cli.console import can_show_tui
 from crew.cli.options import Json, LatestRun, flag
 from crew.protocols.errors import CrewError
-from crew.protocols.text import one_line, printable
+from crew.protocols.text import one_line, printable, suggest
+
+if TYPE_CHECKING:
+    from crew.memory.journal.runs import RunFolder
 
 
 def runs(
-    delete: Annotated[list[str] | None, Option(metavar="RUN", help="Delete this run's record.")] = None,
+    delete: Annotated[list[str] | None, Option(metavar="RUN", help="Delete this run's or batch's record.")] = None,
     delete_older_than: Annotated[
         float | None, Option(metavar="DAYS", min=0, help="Delete the records of runs idle for longer than this.")
     ] = None,
+    batch: Annotated[str | None, Option(metavar="NAME", help="List the runs of this batch's rows.")] = None,
 ) -> None:
-    """List the runs, or delete old ones. Workspaces are never deleted."""
-    from crew.memory.journal.runs import SPENDING_EVENTS, all_runs
+    """List the runs and batches, or delete old ones. Workspaces are never deleted."""
+    from crew.memory.journal.batches import all_batches
+    from crew.memory.journal.runs import all_runs
 
     if delete or delete_older_than is not None:
         _delete_runs(delete or [], delete_older_than)
         return
-    if not (found := all_runs()):
-        echo("There are no runs yet. Start one with `crew run`.", err=True)
+    if batch is not None:
+        _list_rows(batch)
         return
+    batches = all_batches()
+    if found := all_runs():
+        _list_runs(found)
+    elif not batches:
+        echo("There are no runs yet. Start one with `crew run`.", err=True)
+    for each in batches:
+        try:
+            count, usd = each.totals()
+            echo(
+                f"Batch {each.id}{' (live)' * each.live}: {count:,} runs, ${usd:.4f}: crew runs --batch {each.id}"
+            )
+        except CrewError as error:
+            echo(f"Batch {each.id}: {error}")
+
+
+def _list_rows(id: str) -> None:
+    from crew.memory.journal.batches import all_batches
+    from crew.memory.journal.runs import RunFolder
+
+    batches = {batch.id: batch for batch in all_batches()}
+    if id not in batches:
+        raise CrewError(f"There is no batch '{one_line(id)}'. {suggest(id, batches) if batches else ''}".strip())
+    for each in batches[id].tries():
+        live = each.status == "stopped" and RunFolder(batches[id].path / "runs" / each.run).live
+        status = "running" if live else each.status
+        echo(f"{each.run}  {status:<7}  {each.spent.usd:8.4f}  {one_line(each.summary or each.reason, 60)}")
+
+
+def _list_runs(found: list["RunFolder"]) -> None:
+    from crew.memory.journal.runs import SPENDING_EVENTS
+
     width = max(3, *(len(run.id) for run in found))
     echo(f"{'RUN':<{width}}  {'STARTED':<16}  {'STATUS':<7}  {'USD':>8}  GOAL")
     for run in found:
@@ -45,13 +81,21 @@ def runs(
 
 
 def _delete_runs(ids: list[str], idle_days: float | None) -> None:
-    from crew.memory.journal.runs import all_runs, delete_runs, find_run
+    from crew.memory.journal.batches import all_batches
+    from crew.memory.journal.runs import all_runs, delete_runs, find_run, new_run
 
-    chosen = [find_run(id) for id in ids]
+    # A run that has the same name as a batch goes first.
+    batches = [batch for batch in all_batches() if batch.id in ids and not new_run(batch.id).journal_path.exists()]
+    chosen = [find_run(id) for id in ids if id not in {batch.id for batch in batches}]
     if idle_days is not None:
-        chosen += [run for run in all_runs() if run.touched < time.time() - idle_days * 86400 and not run.live]
+        before = time.time() - idle_days * 86400
+        chosen += [run for run in all_runs() if run.touched < before and not run.live]
+        batches += [batch for batch in all_batches() if batch.touched < before and not batch.live]
     delete_runs(dict.fromkeys(chosen))
-    echo(f"Deleted {len(set(chosen))} run(s).", err=True)
+    for batch in set(batches):
+        batch.delete()
+    also = f" and {len(set(batches))} batch(es)" if batches else ""
+    echo(f"Deleted {len(set(chosen))} run(s){also}.", err=True)
 
 
 def show(run: LatestRun = None, as_json: Json = False) -> None:
