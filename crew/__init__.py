@@ -2,32 +2,59 @@
 
 import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crew.api import Team, load
+    from crew import testing
+    from crew.api.run import Event, Run
+    from crew.api.team import Team, load
     from crew.memory.notes.memory import Memory
     from crew.protocols.errors import CrewError
     from crew.protocols.result import Result
     from crew.roles.user_commands import command
+    from crew.roles.user_hooks import Call, Context, Refuse, hook
 
-__all__ = ["CrewError", "Memory", "Result", "Team", "command", "load"]
+__all__ = [
+    "Call",
+    "Context",
+    "CrewError",
+    "Event",
+    "Memory",
+    "Refuse",
+    "Result",
+    "Run",
+    "Team",
+    "command",
+    "hook",
+    "load",
+    "testing",
+]
 
 # Loaded on first use, so that `crew say` starts quickly.
 _HOMES = {
+    "Call": "crew.roles.user_hooks",
+    "Context": "crew.roles.user_hooks",
     "CrewError": "crew.protocols.errors",
+    "Event": "crew.api.run",
     "Memory": "crew.memory.notes.memory",
+    "Refuse": "crew.roles.user_hooks",
     "Result": "crew.protocols.result",
-    "Team": "crew.api",
+    "Run": "crew.api.run",
+    "Team": "crew.api.team",
     "command": "crew.roles.user_commands",
-    "load": "crew.api",
+    "hook": "crew.roles.user_hooks",
+    "load": "crew.api.team",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'crew' has no attribute '{name}'")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name == "testing":
+            return importlib.import_module("crew.testing")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'crew' has no attribute '{name}'")
+        return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,7 @@
 """Starts and resumes a run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ import anyio
 from msgspec.structs import replace
 
 from crew.cluster import IN_PROCESS, choose_engine, open_engine
+from crew.launch import empty_workspace
 from crew.launch.branches import copies
 from crew.launch.dead_runs import mark_live, take_over
 from crew.launch.locks import hold, lock_workspace
@@ -28,9 +29,10 @@ from crew.protocols.result import Result, result_of
 from crew.protocols.state import State
 from crew.protocols.tasks import TEAM_CHECK
 from crew.runtime.coordinator import Coordinator
-from crew.runtime.live_journal import Observer
+from crew.runtime.live_journal import LiveJournal, Observer
 from crew.runtime.run import Run, Shared
 from crew.teamfile.environment import Environment
+from crew.teamfile.program import NO_PROGRAM, Program
 from crew.teamfile.setup import Setup
 from crew.teamfile.team import implied_plan
 from crew.tracing import traced
@@ -53,17 +55,21 @@ class Launch:
     engine: ev.EngineChosen
     unattended: bool = False
     shared: Shared | None = None  # for one of a group of runs
+    keeps_empty_workspace: bool = True
+    on_commit: Callable[[], None] | None = None  # called whenever events have reached the disk
     state: State | None = None  # set by `go`
+    journal: LiveJournal | None = None  # set by `go`
 
     async def go(self, observers: Sequence[Observer] = ()) -> Result:
         """Run to the end, and release the locks."""
         models = self.setup.models | {entry: endpoint.spec for entry, endpoint in self.endpoints.items()}
         with self.locks:
-            if not self.shared:  # a group's run has a new folder, in which no other run works
-                take_over(self.folder, self.root)
-                mark_live(self.folder, self.root, self.locks)
+            if not self.keeps_empty_workspace:
+                self.locks.callback(empty_workspace.remove_if_empty, self.folder, self.root)
             async with traced(models, lambda text: self.opening.append(ev.Alert("notice", "", text))) as tracers:
-                run = Run(self.folder, self.setup, self.root, self.environment, self.endpoints, self.shared)
+                with anyio.CancelScope(shield=True):  # even a run that is interrupted at once records that
+                    run = await anyio.to_thread.run_sync(self._assemble)
+                self.journal, run.journal.recorder.on_commit = run.journal, self.on_commit
                 for observer in (*observers, *tracers):
                     run.journal.add_observer(observer)
                 if self.unattended:
@@ -74,6 +80,15 @@ class Launch:
                 with anyio.CancelScope(shield=True):
                     await self._commit_to_branch(state)
             return result_of(state)
+
+    def _assemble(self) -> Run:
+        """Too slow for the event loop: it creates stores, imports a provider and replays the journal."""
+        if not self.shared:  # a group's run has a new folder, in which no other run works
+            take_over(self.folder, self.root)
+            mark_live(self.folder, self.root, self.locks)
+        if not self.keeps_empty_workspace:
+            empty_workspace.forget_removal(self.folder)
+        return Run(self.folder, self.setup, self.root, self.environment, self.endpoints, self.shared)
 
     async def _commit_to_branch(self, state: State) -> None:
         from crew.launch.branches.commit import commit_to_branch
@@ -144,7 +159,8 @@ def _start_in(
     endpoints = endpoints_of(setup, environment, say)
     warnings += price_warnings(endpoints, usd_was_set=setup.team.budget.usd is not None)
 
-    kept = pinned(setup, endpoints).model_copy(update={"team": setup.team.model_copy(update={"plan": []})})
+    team, hooked = setup.team.model_copy(update={"plan": []}), bool(setup.program.hooks)
+    kept = pinned(setup, endpoints).model_copy(update={"team": team, "has_program_hooks": hooked})
     with ExitStack() as locks:
         lock_workspace(root, locks, private=claimed)
         if not claimed:
@@ -167,6 +183,7 @@ def resume(
     scheduler: str | None = None,
     file: Path | None = None,
     model: str | None = None,
+    program: Program = NO_PROGRAM,
 ) -> Launch | None:
     """Prepare to continue a run. None if it has ended and nobody has written to it since.
 
@@ -180,9 +197,15 @@ def resume(
         if state.status in ("done", "failed") and not state.mail.unread_from_person() and not owes_branch:
             return None
         chosen = choose_engine(engine, scheduler, so_far := _engine_of(folder))
-        stored = Setup.model_validate(state.started.setup)
+        stored = Setup.model_validate(state.started.setup | {"program": program})
+        if stored.has_program_hooks and not program.hooks:
+            raise CrewError(
+                f"Run '{folder.id}' is guarded by the hooks of the program that started it. "
+                f'Resume it there, on a team with those hooks: team.resume("{folder.id}")'
+            )
         setup = with_models_of(stored, file).override(model=model, usd=usd, tokens=tokens, minutes=minutes)
-        if not (root := Path(state.started.workspace)).is_dir():
+        was_empty = empty_workspace.was_removed(folder)
+        if not (root := Path(state.started.workspace)).is_dir() and not was_empty:
             if state.branch:
                 raise CrewError(f"The private copy of run '{folder.id}' is gone. Start a new run from {state.branch}.")
             raise CrewError(f"The workspace of run '{folder.id}' is gone. Put it back at {root}, or start a new run.")
@@ -201,7 +224,9 @@ def resume(
         flags: dict[str, float | None] = {"usd": usd, "tokens": tokens, "minutes": minutes}
         if totals := {name: total for name, total in flags.items() if total is not None}:
             opening.append(ev.BudgetSet(replace(state.budget, **totals)))
-        return Launch(folder, setup, root, environment, endpoints, opening, locks.pop_all(), chosen)
+        launch = Launch(folder, setup, root, environment, endpoints, opening, locks.pop_all(), chosen)
+        launch.keeps_empty_workspace = not was_empty
+        return launch
 
 
 def first_events(

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from crew.memory.home import crew_home
 from crew.memory.locks import try_lock
 from crew.protocols.errors import CrewError
+
+_TRIES = 3
 
 
 def hold(path: Path, locks: ExitStack, shared: bool = False) -> bool:
@@ -34,6 +36,9 @@ def lock_workspace(root: Path, locks: ExitStack, private: bool = False) -> None:
     if not hold(_lock_of(root), locks):
         raise CrewError(f"Another run is live in {root}, or in a folder inside it. {advice}")
     try:
+        for _ in range(_TRIES):  # a run that ends just now may remove the empty `crew-work` around it
+            with suppress(FileNotFoundError):
+                return root.mkdir(parents=True, exist_ok=True)
         root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CrewError(f"Cannot use {root} as a workspace: {error.strerror}. Name a folder with -w.") from error

@@ -13,10 +13,7 @@ from crew.teamfile.setup import Setup
 
 def pinned(setup: Setup, endpoints: Mapping[str, Endpoint]) -> Setup:
     """The setup with the models that were found, so that a resume does not depend on the environment by then."""
-    models = {
-        entry: endpoints[entry].pin(spec) if entry in endpoints else spec
-        for entry, spec in setup.models.items()
-    }
+    models = {entry: endpoints[entry].pin(spec) if entry in endpoints else spec for entry, spec in setup.models.items()}
     return setup.model_copy(update={"models": models})
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from crew.models.endpoint import Endpoint
-from crew.models.resolve import resolve
+from crew.models.resolve import resolve, stand_in_for
 from crew.protocols.errors import CrewError
 from crew.roles.catalog import group_of
 from crew.roles.files.documents import missing_extra_for
@@ -33,6 +33,8 @@ def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, 
     """The entries that this team uses, with embedded models downloaded."""
     endpoints: dict[str, Endpoint] = {}
     wanted = [setup.team.escalate, *(agent.model for agent in setup.team.agents.values())]
+    if stand_in := setup.program.stand_in:
+        endpoints = {entry: stand_in_for(entry, setup.models[entry], stand_in) for entry in wanted if entry}
     wanted += [setup.team.embedder] if setup.team.embedder in setup.models and setup.team.memory else []
     while wanted:
         if (entry := wanted.pop()) and entry not in endpoints:

@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
+from crew.launch import empty_workspace
 from crew.launch.locks import hold, lock_workspace
 from crew.memory.journal.runs import RunFolder
 from crew.memory.journal.store import row
@@ -31,7 +32,7 @@ def recovered_state(folder: RunFolder, alone: bool = False) -> Iterator[State]:
         state = folder.state()
         root = Path(state.started.workspace)
         if alone:
-            if not root.is_dir():
+            if not root.is_dir() and not empty_workspace.was_removed(folder):
                 raise CrewError(f"The workspace of run '{folder.id}' is gone from {root}. Put it back there first.")
             lock_workspace(root, locks, private=bool(state.started.branch))
         if locked and state.status == "running" and root.is_dir() and (alone or _is_free(state, root, locks)):

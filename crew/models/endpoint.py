@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from crew.models.prices import Pricing
+from crew.models.provider import Provider
 from crew.teamfile.providers import ANY_SERVER, PROVIDERS, ProviderEntry
 from crew.teamfile.schema import LOCAL, ModelSpec
 
@@ -21,6 +22,7 @@ class Endpoint:
     reasoning_output_tokens: int = 0  # the output limit once a reply has shown that the model reasons
     chosen_provider: str | None = None  # `spec.provider`, unless that was only recognised from the address
     chosen_by_key: bool = False  # nothing named the provider, but its key was set
+    stand_in: Provider | None = None  # answers in place of a server, in a test
 
     @property
     def provider(self) -> ProviderEntry:
@@ -33,4 +35,6 @@ class Endpoint:
 
     def pin(self, spec: ModelSpec) -> ModelSpec:
         """The entry as a run stores it, so that a resume has the same model whatever the environment says by then."""
+        if self.stand_in:
+            return spec
         return spec.model_copy(update={"name": self.spec.name, "provider": self.chosen_provider})

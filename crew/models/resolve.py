@@ -44,7 +44,15 @@ def resolve(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
         raise CrewError(f"Model '{entry}': {error}") from None
 
 
+def stand_in_for(entry: str, spec: ModelSpec, provider: Provider) -> Endpoint:
+    """A free endpoint with no address or key. Its window is so large that no reply is spent on a summary."""
+    scripted = ModelSpec(name="script", profile=spec.profile)
+    return Endpoint(entry, scripted, 10_000_000, _OUTPUT_TOKENS, FREE, stand_in=provider)
+
+
 def connect(endpoint: Endpoint) -> Provider:
+    if endpoint.stand_in:
+        return endpoint.stand_in
     entry = local_api(endpoint.spec.name) or APIS[str(endpoint.spec.api)]
     provider: Provider = entry.load().connect(endpoint)
     return provider

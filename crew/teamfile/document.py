@@ -59,11 +59,24 @@ class Document:
     root: Any = None
     lines: dict[Where, int] = field(default_factory=dict)  # filled in by the reader
     faults: list[tuple[int, str]] = field(default_factory=list)
+    more_team_keys: tuple[str, ...] = ()  # those that are read elsewhere, for suggesting a spelling
 
     def line(self, where: Where) -> int:
         while where and where not in self.lines:
             where = where[:-1]
         return self.lines.get(where, 1)
+
+    def place(self, line: int) -> str:
+        """How a fault's message starts."""
+        return f"{self.path}:{line}"
+
+    def mention(self, line: int) -> str:
+        """How a message points to another place."""
+        return f"on line {line}"
+
+    def advice(self, for_yaml: str, for_python: str) -> str:
+        """The one that fits how the document was written."""
+        return for_yaml
 
     def fault(self, where: Where, text: str) -> None:
         self.faults.append((self.line(where), text))
@@ -71,7 +84,7 @@ class Document:
             raise self.error()
 
     def error(self) -> CrewError:
-        found = [f"{self.path}:{line}: {one_line(text, 600)}" for line, text in sorted(set(self.faults))]
+        found = [f"{self.place(line)}: {one_line(text, 600)}" for line, text in sorted(set(self.faults))]
         more = ["… and more."] if len(found) > MAX_SHOWN else []
         return CrewError("\n".join(found[:MAX_SHOWN] + more))
 

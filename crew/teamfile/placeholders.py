@@ -39,5 +39,6 @@ def fill_command(command: str, inputs: Inputs) -> str:
 
 def _value(name: str, inputs: Inputs) -> str:
     if (value := inputs[name]) is None:
-        raise CrewError(f"The input '{name}' has no value. Give it one with --input {name}=VALUE.")
+        advice = f"Give it one with --input {name}=VALUE, or with `inputs` in Python."
+        raise CrewError(f"The input '{name}' has no value. {advice}")
     return value

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crew.models.provider import Provider
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +16,7 @@ class Program:
     deps: Any = None  # for the tools that take a `Context`
     # Given the run's output as JSON's types once it fits the schema. Raises `ValueError` with what is wrong.
     check_output: Callable[[Any], object] | None = None
+    stand_in: "Provider | None" = None  # answers in place of every agent's model, in a test
 
 
 NO_PROGRAM = Program()

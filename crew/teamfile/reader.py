@@ -58,7 +58,8 @@ class Reader:
         if kind is list:
             return self._list(value, args[0], where)
         if not isinstance(value, str):
-            wanted = "text. Put it in quotes if it starts with { or [, or has a colon" if kind is str else "one value"
+            text = self.document.advice("text. Put it in quotes if it starts with { or [, or has a colon", "a string")
+            wanted = text if kind is str else "one value"
             self._reject(where, f"{_label(where)} must be {wanted}.")
             return None
         return str(value) if kind is str else self._number_or_choice(value, kind, args, where)
@@ -91,13 +92,15 @@ class Reader:
         """A mapping's values with their lines."""
         if not isinstance(value, Map):
             if value is not None and value != []:
-                self._reject(where, f"{_label(where)} must hold 'key: value' pairs. Check the colons and indentation.")
+                wanted = self.document.advice("hold 'key: value' pairs. Check the colons and indentation", "be a dict")
+                self._reject(where, f"{_label(where)} must {wanted}.")
             return {}
         seen: dict[str, int] = {}
         for key, line in value.lines.items():
             name = key.strip() if exact else plain_name(key)
             if name in seen:
-                self.document.faults.append((line, f"'{key}' is repeated: it is on line {seen[name]} too. Keep one."))
+                other = self.document.mention(seen[name])
+                self.document.faults.append((line, f"'{key}' is repeated: it is {other} too. Keep one."))
             seen[name] = line
         return {key.strip(): (item, value.lines[key]) for key, item in value.items()}
 
@@ -149,7 +152,9 @@ class Reader:
             name = plain_name(key)
             self.document.lines[*where, name] = line
             if name not in fields:
-                self._reject((*where, name), f"Unknown key '{one_line(key, 40)}'. {_advice(name, spec)}")
+                more = self.document.more_team_keys if spec is TeamSpec else ()
+                advice = _advice(name, spec, more, self.document.advice("check the indentation", "move it there"))
+                self._reject((*where, name), f"Unknown key '{one_line(key, 40)}'. {advice}")
             elif item is not None and (read := self._read(item, fields[name], (*where, name))) is not None:
                 given[name] = read
         return self._validate(given, spec, where)
@@ -191,10 +196,10 @@ def _label(where: Where) -> str:
     return f"Item {where[-1] + 1} of '{where[-2]}'" if isinstance(where[-1], int) else f"'{where[-1]}'"
 
 
-def _advice(key: str, spec: type[Spec]) -> str:
+def _advice(key: str, spec: type[Spec], more_keys: tuple[str, ...], if_misplaced: str) -> str:
     sections = [what for what, section in _SECTIONS.items() if key in _fields(section)]
-    nearest = suggest(key, _fields(spec))
-    return f"{nearest} It is a key of {' or '.join(sections)}: check the indentation." if sections else nearest
+    nearest = suggest(key, [*_fields(spec), *more_keys])
+    return f"{nearest} It is a key of {' or '.join(sections)}: {if_misplaced}." if sections else nearest
 
 
 def _number(word: str) -> int | float | None:

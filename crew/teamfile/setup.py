@@ -1,5 +1,6 @@
 """One team with its models. Runs store it, so it holds no secret and its field names must not change."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,7 +27,9 @@ X_KEYS = ("X_API_KEY", "X_API_SECRET", "X_ACCESS_TOKEN", "X_ACCESS_TOKEN_SECRET"
 
 class Setup(Spec):
     name: str
-    file: Path | None = None  # None for a built-in team
+    file: Path | None = None  # None for a built-in team, or one in code
+    in_code: bool = False
+    has_program_hooks: bool = False  # so that a resume cannot drop them unnoticed
     models: dict[str, ModelSpec]
     team: TeamSpec
     program: InstanceOf[Program] = Field(default_factory=lambda: NO_PROGRAM, exclude=True, repr=False)
@@ -39,7 +42,7 @@ class Setup(Spec):
         self,
         *,
         model: str | None = None,
-        inputs: Mapping[str, str] | None = None,
+        inputs: Mapping[str, object] | None = None,
         check: str | None = None,
         protect: Sequence[str] = (),
         usd: float | None = None,
@@ -50,7 +53,7 @@ class Setup(Spec):
     ) -> Self:
         """A copy with the command line's flags applied."""
         changes: dict[str, object] = {
-            "inputs": self.team.inputs | {self._input(name): value for name, value in (inputs or {}).items()},
+            "inputs": self.team.inputs | {self._input(name): _text(value) for name, value in (inputs or {}).items()},
             "check": self.team.check if check is None else check,
             "output": self.team.output if output is None else output,
             "protect": list(dict.fromkeys([*self.team.protect, *protect])),
@@ -58,16 +61,21 @@ class Setup(Spec):
         }
         if attempts is not None:
             if not 1 <= attempts <= MAX_ATTEMPTS:
-                raise CrewError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}.")
+                raise CrewError(f"{self._flag('attempts')} takes a number from 1 to {MAX_ATTEMPTS}.")
             plan = [task.model_copy(update={"attempts": None}) for task in self.team.plan]
             changes |= {"attempts": attempts, "plan": plan}
         models = self._models_with(model.strip()) if model else self.models
         return self.model_copy(update={"models": models, "team": self.team.model_copy(update=changes)})
 
+    def _flag(self, name: str | int) -> str:
+        """As the caller wrote it: on the command line, or as a keyword."""
+        return f"--{name}" if self.program is NO_PROGRAM else f"`{name}`"
+
     def _input(self, name: str) -> str:
         declared = {plain_name(key): key for key in self.team.inputs}
         if plain_name(name) not in declared:
-            advice = suggest(name, self.team.inputs) if declared else "Declare it under 'inputs' in a team file."
+            where = f'in crew.Team(inputs={{"{name}": None}})' if self.in_code else "under 'inputs' in a team file"
+            advice = suggest(name, self.team.inputs) if declared else f"Declare it {where}."
             raise CrewError(f"The team '{self.name}' has no input '{name}'. {advice}")
         return declared[plain_name(name)]
 
@@ -76,7 +84,7 @@ class Setup(Spec):
         try:
             return BudgetSpec.model_validate(self.team.budget.model_dump() | given)
         except ValidationError as error:
-            faults = [f"--{fault['loc'][0]} {fault['msg'].removeprefix('Input ')}." for fault in error.errors()]
+            faults = [f"{self._flag(it['loc'][0])} {it['msg'].removeprefix('Input ')}." for it in error.errors()]
             raise CrewError(" ".join(faults)) from None
 
     def _models_with(self, model: str) -> dict[str, ModelSpec]:
@@ -116,9 +124,11 @@ class Setup(Spec):
     def goal(self, given: str | None) -> str:
         if goal := (given or "").strip() or self.team.goal.strip():
             return self.fill(goal)
-        if self.team.plan and self.file:
+        if self.team.plan and (self.file or self.in_code):
             return "Complete the planned tasks."
-        raise CrewError(f"The team '{self.name}' needs a goal. Give one, as in: crew run \"Write a haiku to haiku.md\"")
+        example = 'crew run "{}"' if self.program is NO_PROGRAM else 'team.run("{}")'
+        advice = f"Give one, as in: {example.format('Write a haiku to haiku.md')}"
+        raise CrewError(f"The team '{self.name}' needs a goal. {advice}")
 
     def check(self) -> str:
         """The team's check, with its inputs filled in."""
@@ -176,6 +186,13 @@ class Setup(Spec):
             names.update(VARIABLE.findall(" ".join(secret_parts(label, text))))
             names.update(name for name in VARIABLE.findall(text) if secret_parts(name, environ.get(name, "")))
         return tuple(sorted(names))
+
+
+def _text(value: object) -> str | None:
+    """An input's value. None stays an input with no value."""
+    if isinstance(value, bool | dict | list | tuple):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value)
 
 
 def locate(text: str, folder: Path) -> str:

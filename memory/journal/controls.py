@@ -51,9 +51,13 @@ def answer(run: RunFolder, id: str, text: str, state: State | None = None) -> bo
     return approved
 
 
+def ask_to_stop(run: RunFolder) -> None:
+    post(run, ev.StopAsked())
+
+
 def stop(run: RunFolder) -> None:
     """Ask the run to stop, and wait a while for its process to end."""
-    post(run, ev.StopAsked())
+    ask_to_stop(run)
     deadline = time.monotonic() + _STOP_SECONDS
     while run.live and time.monotonic() < deadline:
         time.sleep(0.05)

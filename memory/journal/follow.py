@@ -4,9 +4,13 @@ import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import closing
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.events import Event
+
+if TYPE_CHECKING:
+    import asyncio
 
 POLL_SECONDS = 0.1
 _BATCH = 500
@@ -42,12 +46,20 @@ def follow_blocking(folder: RunFolder, wait: bool = True) -> Iterator[Entry]:
             yield from follower.read()
 
 
-async def follow(folder: RunFolder, after: int = 0) -> AsyncGenerator[list[Entry]]:
-    """Batches of events until the run's process ends, read off the event loop. An empty batch means caught up."""
-    import anyio  # here, so that `crew log` starts without it
+async def follow(folder: RunFolder, after: int = 0, news: "asyncio.Event | None" = None) -> AsyncGenerator[list[Entry]]:
+    """Batches of events until the run's process ends, read off the event loop. An empty batch means caught up.
 
+    The run's own process can set `news` after each commit, to save the wait for the next look.
+    """
+    import asyncio  # here, so that `crew log` starts without them
+
+    import anyio
+
+    news = news or asyncio.Event()
     with closing(await anyio.to_thread.run_sync(Follower, folder, after)) as follower:
         while (batch := await anyio.to_thread.run_sync(list, follower.read(_BATCH))) or not follower.ended:
             yield batch
             if not batch:
-                await anyio.sleep(POLL_SECONDS)
+                with anyio.move_on_after(POLL_SECONDS):
+                    await news.wait()
+                news.clear()

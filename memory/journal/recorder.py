@@ -44,6 +44,8 @@ class Recorder:
         self._noted = self._committed = self._last_read = 0
         self._sync_at = 0.0
         self.failure = ""
+        self.closed = False
+        self.on_commit: Callable[[], None] | None = None
 
     def replay(self) -> None:
         for seq, event, lacking in self._reader.restored(self._secrets):
@@ -126,10 +128,13 @@ class Recorder:
                 try:
                     await loop.run_in_executor(thread, journal.append, rows, drafts, sync)
                     self._committed += len(rows)
+                    if self.on_commit:
+                        self.on_commit()
                 except CrewError as error:
                     self.failure = str(error)
                 self._commit.set()
                 self._commit = anyio.Event()
 
     def close(self) -> None:
+        self.closed = True
         self._reader.close()
