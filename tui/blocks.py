@@ -173,6 +173,7 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
                 _title(*TASK_MARKS[event.status], f"run {event.status}"),
                 Part(event.reason, "prose", 12),
                 Part(event.summary, "markdown", 60),
+                Part("" if event.output is None else json.dumps(event.output, ensure_ascii=False), "output", 20),
                 Part(proof_line(feed.state) if event.status == "done" else "", "prose", 4),
                 Part("\n".join(f"▲ {text}" for text in feed.state.warnings.values()), "prose", 20),
             )

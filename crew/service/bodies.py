@@ -10,6 +10,7 @@ from crew.service.catalog import Totals
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE)]
+InputValue = Annotated[Text, BeforeValidator(lambda given: str(given) if type(given) in (int, float) else given)]
 # To JSON, 1e6 is an integer.
 Count = Annotated[int, Field(gt=0), BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)]
 
@@ -34,7 +35,7 @@ class NewRun(Limits):
 
     goal: str | None = Field(default=None, max_length=MAX_GOAL, description="By default, the team's own goal.")
     team: Name | None = Field(default=None, description="By default, the first.")
-    inputs: dict[str, Text] = Field(default={}, description="Only those that `GET /teams` lists.")
+    inputs: dict[str, InputValue] = Field(default={}, description="Only those that `GET /teams` lists.")
     output: dict[str, Any] | None = Field(default=None, description="A JSON Schema for the run's `output`.")
 
     @field_validator("output")

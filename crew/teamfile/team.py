@@ -152,7 +152,8 @@ def implied_plan(setup: Setup) -> list[FixedTaskSpec]:
     """The plan of a team that has none written: with no manager, its one worker gets the goal and the team's check."""
     if any(agent.role == "manager" for agent in setup.team.agents.values()):
         return []
-    return [FixedTaskSpec(id="goal", agent=name, description=WHOLE_GOAL, check=TEAM_CHECK) for name in _workers(setup)]
+    task = {"id": "goal", "description": WHOLE_GOAL, "check": TEAM_CHECK}
+    return [FixedTaskSpec.model_validate(task | {"agent": name}) for name in _workers(setup)]
 
 
 def _check_plan(setup: Setup, where: Where, reader: Reader) -> None:

@@ -42,7 +42,7 @@ _FORMATS = {
 def schema_fault(schema: dict[str, Any]) -> str:
     """What keeps this from being used as a schema, or nothing."""
     try:
-        _validator(msgspec.json.encode(schema))
+        _validator(msgspec.json.encode(schema)).is_valid(None)  # raises if the schema is only a circle of references
     except jsonschema.SchemaError as error:
         return f"It is not a valid JSON Schema at {error.json_path}: {clip(error.message, 300)}."
     except Unresolvable as error:

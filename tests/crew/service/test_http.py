@@ -159,3 +159,11 @@ def test_only_its_own_runs_are_listed_a_page_at_a_time(served, goals):
     assert [served.get(f"/runs/{run}").status for run in ("other", deleted)] == [404, 404]
     assert [run["run"] for run in served.get("/runs?limit=2").json] == [last, first]
     assert [run["run"] for run in served.get(f"/runs?limit=1&before={last}").json] == [first]
+
+
+def test_a_client_can_ask_for_an_output(served, goals):
+    goals["COUNT"] = [call("task_complete", output="many"), call("task_complete", output=3)]
+    run = served.submit("COUNT", output={"type": "integer"})
+    assert served.events(run)[-1]["output"] == served.show(run)["output"] == 3
+    refused = served.post("/runs", goal="COUNT", output={"type": "count"})
+    assert refused.status == 422 and "not a valid JSON Schema" in refused.json["detail"]

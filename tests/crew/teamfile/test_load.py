@@ -116,7 +116,7 @@ def test_a_stored_setup_comes_back_and_expands_variables_late():
         ("    mcp: {docs: {}}", "either 'command' or 'url'"),
         ("    plan: [{id: a, agent: codr, description: x}]", "Did you mean 'coder'"),
         ("    plan: [{id: a, agent: coder}]", "needs 'description'"),
-        ("    plan: [{id: a, agent: coder, description: x, schema: {type: objct}}]", "JSON Schema"),
+        ("    plan: [{id: a, agent: coder, description: x, outputs: a.json, schema: {type: objct}}]", "JSON Schema"),
         ("    goal: &a [*a]", "alias"),
         pytest.param("    goal: " + "[" * 100_000, "50 levels", id="deep"),
     ],
