@@ -44,9 +44,7 @@ def runs(
     for each in batches:
         try:
             count, usd = each.totals()
-            echo(
-                f"Batch {each.id}{' (live)' * each.live}: {count:,} runs, ${usd:.4f}: crew runs --batch {each.id}"
-            )
+            echo(f"Batch {each.id}{' (live)' * each.live}: {count:,} runs, ${usd:.4f}: crew runs --batch {each.id}")
         except CrewError as error:
             echo(f"Batch {each.id}: {error}")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crew.launch.locks import enclosing, hold
 from crew.memory.home import crew_home
-from crew.memory.journal.runs import RunFolder
+from crew.memory.journal.runs import RunFolder, new_run
 from crew.memory.journal.store import row
 from crew.memory.versions import Versions
 from crew.protocols.errors import CrewError
@@ -29,7 +29,7 @@ def take_over(run: RunFolder, root: Path) -> None:
     """Have each other run that died in `root`, above it or below it count what it has not recorded as the user's."""
     for marker in _markers().glob("*"):
         with suppress(OSError, CrewError), ExitStack() as locks:
-            dead, theirs = RunFolder(run.path.with_name(marker.name)), Path(os.fsdecode(marker.read_bytes()))
+            dead, theirs = new_run(marker.name), Path(os.fsdecode(marker.read_bytes()))
             overlap = theirs == root or theirs in enclosing(root) or root in enclosing(theirs)
             if not dead.path.exists():
                 marker.unlink()

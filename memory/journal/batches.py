@@ -29,7 +29,7 @@ class Try(msgspec.Struct, frozen=True):
     """One run of a row. A row has more than one only if it was started afresh."""
 
     run: str
-    key: str  # of its row's contents, so that it stays with the row when the file is edited
+    key: str  # of what its row asks, so that it stays with the row when the file is edited
     number: int
     status: RowStatus = "stopped"  # also while it runs
     spent: Spend = msgspec.field(default_factory=Spend)

@@ -1,6 +1,7 @@
 """Runs a batch: one unattended run for each row, under one budget."""
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -64,13 +65,22 @@ def open_batch(setup: Setup, rows: Iterable[Row], goal: str | None, options: Opt
     """Check every row and the machine, and load the results of earlier tries. Nothing is spent yet."""
     folder, workspaces = BatchFolder(batches_folder() / options.id), Path("crew-work", options.id).resolve()
     template = Template(setup, goal, workspaces)
-    with owning(folder.path), Sheet.opened(folder.index_path) as sheet:
-        sheet.add_rows((row.inputs, [template.check(row, not n, say), setup.team.output]) for n, row in enumerate(rows))
+    with owning(folder.path), _removed_if_unused(folder), Sheet.opened(folder.index_path) as sheet:
+        sheet.add_rows((row.inputs, template.check(row, not n, say)) for n, row in enumerate(rows))
         if not any(sheet.counts().values()):
             raise NoRows("There are no rows. A table needs a header, and a row below it.")
         group = _group(setup, template.fill(sheet.line(1).inputs)[0], options, workspaces, say)
         group.home, group.workspaces = folder.path, workspaces
         yield Batch(sheet, template, group, options, say)
+
+
+@contextmanager
+def _removed_if_unused(folder: BatchFolder) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if not (folder.path / "runs").exists():
+            shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def _group(setup: Setup, first: Setup, options: Options, workspaces: Path, say: Say) -> RunGroup:

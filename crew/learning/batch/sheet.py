@@ -59,11 +59,11 @@ class Sheet:
         self._db.close()
 
     def add_rows(self, rows: Iterable[tuple[Mapping[str, str], object]]) -> None:
-        """Each is its inputs and what is asked of it. Equal rows are told apart by their order among themselves."""
+        """Each is its inputs and what is asked of it. Rows that ask the same are told apart by their order."""
         with self._db:
             self._db.execute("BEGIN")
             for inputs, asked in rows:
-                digest = hashlib.sha256(json.dumps([inputs, asked], sort_keys=True).encode()).hexdigest()
+                digest = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
                 [copy] = self._db.execute("SELECT max(copy) FROM rows WHERE digest = ?", [digest]).fetchone()
                 copy = (copy or 0) + 1
                 key = hashlib.sha256(f"{digest}{copy}".encode()).hexdigest()[:16]

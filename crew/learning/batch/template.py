@@ -42,8 +42,8 @@ class Template:
         setup = self._setup.model_copy(update={"team": team})
         return setup, setup.goal(self._goal)
 
-    def check(self, row: Row, first: bool, say: Say) -> str:
-        """The row's goal. Raises `CrewError` if its run could not start."""
+    def check(self, row: Row, first: bool, say: Say) -> object:
+        """What the row asks, apart from columns that nothing uses. Raises `CrewError` if its run could not start."""
         values = self._values(row.inputs)
         if missing := sorted(self._needed.difference(values)):
             name = missing[0]
@@ -63,7 +63,7 @@ class Template:
                 fixed_tasks(setup, self._nowhere)
         except CrewError as error:
             raise CrewError(f"{row.place}: {error}") from None
-        return goal
+        return [goal, values or row.inputs, setup.team.output]
 
     def _values(self, inputs: Mapping[str, str]) -> dict[str, str]:
         """By placeholder, which may differ from its column in letter case."""
