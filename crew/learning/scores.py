@@ -59,9 +59,9 @@ def score(trials: Sequence[Trial]) -> Score:
         unfinished=len(trials) - total,
         rate=round(passed / total, 4) if total else None,
         interval=interval(list(by_case.values())),
-        usd=round(sum(spending.usd for spending in budgets), 9),
-        tokens=sum(spending.tokens for spending in budgets),
-        calls=sum(spending.calls for spending in budgets),
+        usd=round(sum(spending.total.usd for spending in budgets), 9),
+        tokens=sum(spending.total.tokens for spending in budgets),
+        calls=sum(spending.total.calls for spending in budgets),
         seconds=round(sum(result.seconds for result in results), 3),
         cases=results,
     )
@@ -81,9 +81,8 @@ def interval(cases: Sequence[Sequence[bool]]) -> tuple[float, float]:
 
 
 def _result(trial: Trial) -> CaseResult:
-    if trial.name not in trial.group.spending.accounts:
+    if not (state := trial.group.stored(trial.name)):
         return CaseResult(trial.case.name, trial.name, "unfinished", "", "", "It was not started.", "", 0.0, 0, 0.0)
-    state = trial.folder.state()
     return CaseResult(
         case=trial.case.name,
         run=trial.name,
