@@ -54,9 +54,9 @@ def checked(method: str, kind: type, given: Mapping[str, object]) -> Any:
         return _adapter(kind).validate_python({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         fault = error.errors()[0]
-        name, problem = fault["loc"][0], fault["msg"].removeprefix("Input ")
+        key, problem = fault["loc"][0], fault["msg"].removeprefix("Input ")
         value = type(fault["input"]).__name__
-        raise CrewError(f"Team.{method}(): `{name}` {problem}. It was given a value of type {value}.") from None
+        raise CrewError(f"Team.{method}(): `{key}` {problem}. It was given a value of type {value}.") from None
 
 
 @cache

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from crew.protocols.errors import CrewError
 from crew.protocols.result import Result
@@ -14,18 +16,34 @@ from crew.protocols.text import one_line
 _MOST_FAULTS = 20
 
 
+class _Schemas(GenerateJsonSchema):
+    """JSON Schema's formats for times demand a zone, which a model would have to make up. These types do not."""
+
+    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> JsonSchemaValue:
+        if schema.get("tz_constraint") == "aware":
+            return super().datetime_schema(schema)
+        return {"type": "string", "examples": ["2031-05-06T14:30:00"]}
+
+    def time_schema(self, schema: core_schema.TimeSchema) -> JsonSchemaValue:
+        return {"type": "string", "examples": ["14:30:00"]}
+
+
 class OutputType:
     """`wanted` is a type, a JSON Schema, or None for whatever the team's own `output` says."""
 
-    def __init__(self, wanted: object) -> None:
+    def __init__(self, wanted: Any) -> None:
         self._adapter: TypeAdapter[Any] | None = None
         self.schema: dict[str, Any] | None = None
         if isinstance(wanted, Mapping):
+            from crew.roles.verification.json_schema import schema_fault
+
             self.schema = dict(wanted)
+            if fault := schema_fault(self.schema):
+                raise CrewError(f"`output` cannot be used as a schema. {fault}")
         elif wanted is not None:
             try:
                 self._adapter = TypeAdapter(wanted)
-                self.schema = self._adapter.json_schema()
+                self.schema = self._adapter.json_schema(schema_generator=_Schemas)
             except (PydanticUserError, PydanticUndefinedAnnotation, SyntaxError, TypeError) as error:
                 cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
                 raise CrewError(
@@ -42,6 +60,8 @@ class OutputType:
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, ['output', *it['loc']]))}: {it['msg']}" for it in error.errors())
             raise ValueError("\n".join(list(faults)[:_MOST_FAULTS])) from None
+        except Exception as error:  # pydantic lets a validator's other errors through
+            raise ValueError(f"output: its validator raised {error!r}") from error
 
     def typed(self, result: Result[Any]) -> Result[Any]:
         if self._adapter is None:

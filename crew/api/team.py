@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeAlias, Unpack
+from typing import Any, Self, Unpack
 
 from anyio.to_thread import run_sync
 from typing_extensions import TypeForm, TypeVar
@@ -31,7 +31,7 @@ from crew.teamfile.team import store_name
 
 T = TypeVar("T", default=Any)
 Function = Callable[..., Any]
-Output: TypeAlias = TypeForm[T] | dict[str, Any] | None  # a type, or a JSON Schema
+_TEAMS_OWN: Any = None  # as `output`. With `| None` in that annotation, mypy would not read `A | B` as a type.
 
 _log = logging.getLogger("crew")
 
@@ -71,7 +71,7 @@ class Team:
         return f"<crew.Team {self._setup.name!r}>"
 
     async def run(
-        self, goal: str | None = None, *, output: Output[T] = None, **options: Unpack[RunOptions]
+        self, goal: str | None = None, *, output: TypeForm[T] = _TEAMS_OWN, **options: Unpack[RunOptions]
     ) -> Result[T]:
         """Run to the end. Cancelling this stops the run resumably."""
         observers = [_log_notices, _log_questions]
@@ -79,19 +79,19 @@ class Team:
             return await run.result()
 
     def run_sync(
-        self, goal: str | None = None, *, output: Output[T] = None, **options: Unpack[RunOptions]
+        self, goal: str | None = None, *, output: TypeForm[T] = _TEAMS_OWN, **options: Unpack[RunOptions]
     ) -> Result[T]:
         """`run`, for code that is not async. Ctrl-C stops the run resumably."""
         result: Result[T] = wait_for(self.run(goal, output=output, **checked("run_sync", RunOptions, options)))
         return result
 
     def start(
-        self, goal: str | None = None, *, output: Output[T] = None, **options: Unpack[RunOptions]
+        self, goal: str | None = None, *, output: TypeForm[T] = _TEAMS_OWN, **options: Unpack[RunOptions]
     ) -> AbstractAsyncContextManager[Run[T]]:
         """For `async with`: a run to follow and steer. Leaving the block before its end stops it resumably."""
         return self._start(goal, output, checked("start", RunOptions, options), [_log_notices])
 
-    async def resume(self, id: str, *, output: Output[T] = None, **options: Unpack[ResumeOptions]) -> Result[T]:
+    async def resume(self, id: str, *, output: TypeForm[T] = _TEAMS_OWN, **options: Unpack[ResumeOptions]) -> Result[T]:
         """Go on with a run, as it was defined when it started, but with this team's functions and these `deps`."""
         options, wanted = checked("resume", ResumeOptions, options), self._wanted(output)
         if not isinstance(id, str):
@@ -104,7 +104,7 @@ class Team:
         rows: Iterable[Mapping[str, object]],
         goal: str | None = None,
         *,
-        output: Output[T] = None,
+        output: TypeForm[T] = _TEAMS_OWN,
         **options: Unpack[MapOptions],
     ) -> list[Result[T]]:
         """One unattended run for each row, whose values are its `inputs`. Results are in order; `usd` is for all."""

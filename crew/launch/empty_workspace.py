@@ -11,9 +11,11 @@ _MARKER = "workspace-removed"  # in the run's folder; it tells this from a works
 def remove_if_empty(run: RunFolder, root: Path) -> None:
     """Also removes the `crew-work` around it, if nothing else is there."""
     with suppress(OSError):
-        root.rmdir()
-        (run.path / _MARKER).touch()
-        root.parent.rmdir()
+        if not any(root.iterdir()):
+            (run.path / _MARKER).touch()  # first, so that a crash in between leaves a run that can be resumed
+            root.rmdir()
+            if root.parent.name == "crew-work":  # and not where a link of that name leads
+                root.parent.rmdir()
 
 
 def was_removed(run: RunFolder) -> bool:

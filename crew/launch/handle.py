@@ -72,9 +72,10 @@ class RunHandle:
     @property
     def state(self) -> State:
         """The run as it stands, with secrets masked. It may be ahead of `follow`."""
-        state = self._stored or (self._journal and self._journal.shown)
-        assert state is not None
-        return state
+        if self._stored:
+            return self._stored
+        assert self._journal is not None
+        return self._journal.shown
 
     async def follow(self, after: int = 0) -> AsyncGenerator[list[Entry]]:
         """Batches of events until the run ends, each as soon as it is on disk. An empty batch means caught up."""
@@ -101,9 +102,7 @@ class RunHandle:
 
     async def result(self) -> Result[Any]:
         await self._work.result()
-        state = self._stored or (self._launch and self._launch.state)
-        assert state is not None
-        return result_of(state)
+        return result_of(self._journal.state if self._journal and not self._stored else self.state)
 
     async def _post(self, post: Callable[[], T]) -> T:
         """Post as any process does, and bring `state` up to date."""
