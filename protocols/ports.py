@@ -75,6 +75,16 @@ class Workspace(Protocol):
         """Record what a block changes by other means, and put protected files back afterwards."""
 
 
+class Hooks(Protocol):
+    """The user's hooks, as they apply to one conversation's current call."""
+
+    async def before_command(self) -> None:
+        """Raises `CommandError` if the call is refused."""
+
+    async def after_command(self, result: Result) -> Result:
+        """The result to record in place of this one."""
+
+
 class AgentContext(Protocol):
     """All that the agent loop needs. On a cluster, this alone crosses the network."""
 
@@ -84,6 +94,9 @@ class AgentContext(Protocol):
     @property
     def guarded(self) -> Sequence[str]:
         """The commands that wait for a person."""
+
+    @property
+    def hooks(self) -> Hooks | None: ...
 
     @property
     def secrets(self) -> Secrets: ...

@@ -19,7 +19,15 @@ def _discover() -> Iterator[Builtin]:
 
 
 BUILTINS = {command.name: command for command in _discover()}
-# Those that a team file can name. A user's own command may take the name of any other.
+# The names that a user's function cannot take. Never add one: a team may have a function of that name already.
+_FIRST_RELEASE = """
+append_file ask browse cancel_task clone_repository close_context create_context create_template delete_file edit_file
+evaluate_context finish get_current_context list_agents list_contexts list_files list_templates move_file plan read_file
+read_template recall remember review run_python search_files send_message shell sql start_agent stop_agent
+switch_context task_complete task_failed verdict wait web_search write_file
+"""
+FIRST_RELEASE = frozenset(_FIRST_RELEASE.split())
+# Those that a team file can name.
 NAMEABLE = tuple(name for name, each in BUILTINS.items() if not (each.variant_of or each.comes_with or each.in_reviews))
 # A team file can name these too, and then means the user's own command if there is one.
 IN_REVIEWS = tuple(name for name, each in BUILTINS.items() if each.in_reviews)
@@ -79,12 +87,20 @@ ROLES = {
         Role("reflector", "watches for loops and drift", _READING),
     )
 }
+OVERSEERS = ("manager", "critic", "reflector")
 # An agent with only a prompt of its own does not edit, execute or browse unless it is given those commands.
 _NO_ROLE = Role("", "", (*_READING, "write_file", *in_groups("teamwork")), (*_READING, "write_file"))
 
 
 def role_of(agent: Agent) -> Role:
     return ROLES.get(agent.role, _NO_ROLE)
+
+
+def has_usual_commands(agent: Agent) -> bool:
+    """Whether it has its role's commands and, if it is a worker, perhaps some of the user's functions after them."""
+    usual = role_of(agent).commands
+    added = agent.commands[len(usual) :]
+    return agent.commands[: len(usual)] == usual and not (added and (agent.role in OVERSEERS or {*added} & {*NAMEABLE}))
 
 
 def is_usual_critic(agent: Agent) -> bool:

@@ -1,7 +1,7 @@
 """A command is a typed function: its schema comes from its signature and its docstring."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Protocol, get_type_hints
@@ -54,14 +54,17 @@ class Command(Protocol):
 class Signature:
     """A function's parameters, as a schema for the model and a validator of what it sends."""
 
-    def __init__(self, function: Callable[..., Any], skip: int = 0) -> None:
+    def __init__(self, function: Any, skip: int = 0, parameters: Sequence[inspect.Parameter] | None = None) -> None:
+        """Given `parameters`, with their annotations evaluated, it reads only the function's name and docstring."""
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         described = {param.arg_name: param.description for param in docstring.params}
-        hints = get_type_hints(function, include_extras=True)
-        listed = list(inspect.signature(function).parameters.values())[skip:]
-        self.parameters = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if parameters is None:
+            hints = get_type_hints(function, include_extras=True)
+            listed = list(inspect.signature(function).parameters.values())[skip:]
+            parameters = [p.replace(annotation=hints.get(p.name, Any)) for p in listed]
+        self.parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         fields: dict[str, Any] = {
-            f"field_{p.name}": _field(p, hints.get(p.name, Any), described.get(p.name)) for p in self.parameters
+            f"field_{p.name}": _field(p, p.annotation, described.get(p.name)) for p in self.parameters
         }
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
         self._model: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)

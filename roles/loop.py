@@ -27,9 +27,18 @@ async def converse(ctx: AgentContext, toolbox: Toolbox) -> Outcome:
         try:
             result = await _carry_out(ctx, toolbox, thread, thread.pending[0])
         except CommandError as error:
-            result = Result(str(error), ok=False, no_change=isinstance(error, NoChange))
+            result = failure(error)
         await ctx.conclude(result)
     return thread.outcome
+
+
+def failure(error: CommandError) -> Result:
+    return Result(str(error), ok=False, no_change=isinstance(error, NoChange))
+
+
+def as_command(call: Call) -> Call:
+    """A reply with no command hands in the task, with its text as the summary."""
+    return call if call.id else Call("", "task_complete", {"summary": call.args["text"]})
 
 
 async def _carry_out(ctx: AgentContext, toolbox: Toolbox, thread: Thread, call: Call) -> Result:
@@ -40,20 +49,34 @@ async def _carry_out(ctx: AgentContext, toolbox: Toolbox, thread: Thread, call: 
             raise CommandError("That reply had no command, so it counts for nothing. End with one.")
         if thread.unclear:
             return Result(_WHICH)
-        call = Call("", "task_complete", {"summary": call.args["text"]})
+        call = as_command(call)
     if call.problem:
         raise CommandError(f"That command was not run: {call.problem}")
     command = toolbox.find(ctx.agent, thread.kind, call.name)
     args = command.check(call.args)
 
-    if not thread.started:
+    if not (started := thread.started):
+        if ctx.hooks:
+            await ctx.hooks.before_command()
         if _is_guarded(ctx, command):
             await require_approval(ctx, f"{call.name} {json.dumps(call.args, ensure_ascii=False, indent=2)}")
         if command.recovery != "read":
             await ctx.record(CommandStarted(thread=thread.id))
     elif command.recovery == "never":
         raise CommandError(_INTERRUPTED)
-    elif command.recovery == "files" and (changes := thread.did(FileChanged)):
+
+    try:
+        result = await _run(ctx, command, call, args, thread.did(FileChanged) if started else [])
+    except CommandError as error:
+        result = failure(error)
+    return await ctx.hooks.after_command(result) if ctx.hooks else result
+
+
+async def _run(
+    ctx: AgentContext, command: Command, call: Call, args: dict[str, object], changes: list[FileChanged]
+) -> Result:
+    """`changes` are those that the call had recorded before a crash."""
+    if command.recovery == "files" and changes:
         await ctx.workspace.settle(changes)
         return Result(f"Changed {', '.join(dict.fromkeys(change.path for change in changes))}.")
 
@@ -74,6 +97,6 @@ async def run_command(ctx: AgentContext, command: Command, args: dict[str, objec
 
 
 def _is_guarded(ctx: AgentContext, command: Command) -> bool:
-    server, builtin = command.name.partition("__")[0], BUILTINS.get(command.name)
-    covering = builtin.approved_with if builtin and isinstance(command, Builtin) else ""
-    return any(name in ctx.guarded for name in (command.name, server, builtin and builtin.variant_of, covering))
+    builtin = BUILTINS.get(command.name) if isinstance(command, Builtin) else None
+    covering = (builtin.variant_of, builtin.approved_with) if builtin else ()
+    return any(name in ctx.guarded for name in (command.name, command.name.partition("__")[0], *covering))

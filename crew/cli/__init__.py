@@ -11,6 +11,7 @@ from crew.cli import batching, changes, inspecting, lessons, measuring, notes, r
 from crew.cli.console import STOPPED, tell
 from crew.cli.options import flag
 from crew.protocols.errors import CrewError, first_cause
+from crew.roles.printing import reserve_stdout
 
 app = typer.Typer(
     help="Run a team of LLM agents on a goal.",
@@ -53,6 +54,7 @@ def _before_any_command(version: Annotated[bool, flag("--version", "Show the ver
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    reserve_stdout()
     try:
         app()
     except CrewError as error:

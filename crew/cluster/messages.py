@@ -47,6 +47,7 @@ class Start(Message, frozen=True):
     guarded: list[str]
     forwarded: dict[str, Recovery]  # the commands that run in the run's process
     state: ThreadState
+    hooked: bool = False  # whether the team has hooks, which run there too
 
 
 class Reply(Message, frozen=True):
@@ -79,6 +80,14 @@ class Record(Message, frozen=True):
 
 class Forward(Message, frozen=True):
     """Run the current call, and conclude it."""
+
+
+class BeforeCommand(Message, frozen=True):
+    pass
+
+
+class AfterCommand(Message, frozen=True):
+    result: Result
 
 
 class AskPerson(Message, frozen=True):
@@ -132,6 +141,6 @@ class WorkerStatus(Message, frozen=True):
 
 
 Request = (
-    AskModel | Record | Forward | AskPerson | KnownLinks | Review | Conclude
+    AskModel | Record | Forward | BeforeCommand | AfterCommand | AskPerson | KnownLinks | Review | Conclude
     | Pull | Fetch | Upload | Write | Push | Settle | WorkerStatus
 )  # fmt: skip

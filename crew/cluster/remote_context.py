@@ -13,7 +13,7 @@ from crew.cluster.task_client import TaskClient
 from crew.cluster.worker_copy import WorkerCopy
 from crew.protocols.conversation import Tool
 from crew.protocols.events import Event
-from crew.protocols.ports import AgentContext
+from crew.protocols.ports import AgentContext, Hooks
 from crew.protocols.records import Call, Outcome, Result
 from crew.protocols.secrets import MASK, Secrets
 from crew.protocols.threads import Thread
@@ -33,6 +33,7 @@ class RemoteContext:
         self.guarded: Sequence[str] = start.guarded
         self.workspace = self.copy.view(start.state.thread.id, start.agent.writable)
         self.secrets = Secrets([])  # a worker is sent none, so only passwords in URLs are found
+        self.hooks: Hooks | None = self if start.hooked else None
         self._concluded = False
         self._interrupted: str | None = None  # a call's id
         self._block = anyio.CancelScope()
@@ -55,6 +56,15 @@ class RemoteContext:
         self._concluded = True
         return Result("")
 
+    async def before_command(self) -> None:
+        await self._client.call(m.BeforeCommand())
+
+    async def after_command(self, result: Result) -> Result:
+        if self._concluded:  # it was forwarded, and has been through the hooks
+            return result
+        changed: Result = await self._client.call(m.AfterCommand(_with_text(result, result.text)), Result)
+        return changed
+
     async def ask_person(self, kind: Literal["approval", "question"], text: str) -> str:
         return str(await self._client.call(m.AskPerson(kind, text), str))
 
@@ -69,10 +79,7 @@ class RemoteContext:
 
     async def conclude(self, result: Result) -> None:
         if not self._concluded:
-            text = (
-                (result.text + self.copy.large_files_note()).encode(errors="replace").decode()
-            )  # a name may be any bytes
-            await self._client.call(m.Conclude(msgspec.structs.replace(result, text=text)))
+            await self._client.call(m.Conclude(_with_text(result, result.text + self.copy.large_files_note())))
         self._concluded = False
 
     @contextmanager
@@ -88,6 +95,10 @@ class RemoteContext:
     def _cancel_if_interrupted(self) -> None:
         if any(call.id == self._interrupted for call in self._client.thread.pending[:1]):
             self._block.cancel()
+
+
+def _with_text(result: Result, text: str) -> Result:
+    return msgspec.structs.replace(result, text=text.encode(errors="replace").decode())  # a name may be any bytes
 
 
 class _WorkerCommand(Builtin):

@@ -70,7 +70,7 @@ class TaskServer:
             agent = msgspec.structs.replace(agent, writable=tuple(Globs(ctx.workspace.root, agent.writable).patterns))
         offered = ctx.run.toolbox.granted(ctx.agent, "task")
         forwarded = {name: command.recovery for name, command in offered.items() if command.needs_team}
-        return m.Start(agent, list(ctx.guarded), forwarded, self._state())
+        return m.Start(agent, list(ctx.guarded), forwarded, self._state(), hooked=ctx.hooks is not None)
 
     def _state(self) -> m.ThreadState:
         return m.ThreadState(replace(self._thread, effects=[], inbox=[]), cast(list[ev.AnyEvent], self._thread.effects))
@@ -89,7 +89,12 @@ class TaskServer:
                     result = await ctx.forward(call)
                 except CommandError as error:
                     result = Result(str(error), ok=False)
-                await ctx.conclude(result)
+                await ctx.conclude(await ctx.hooks.after_command(result) if ctx.hooks else result)
+            case m.BeforeCommand() if ctx.hooks:
+                await ctx.hooks.before_command()
+            case m.AfterCommand(result) if ctx.hooks:
+                result = await ctx.hooks.after_command(result)
+                return msgspec.structs.replace(result, text=ctx.secrets.scrub(result.text))
             case m.AskPerson(kind, text):
                 if call.id:  # nobody is asked to approve a call with wrong arguments
                     ctx.run.toolbox.find(ctx.agent, "task", call.name).check(call.args)
@@ -97,7 +102,8 @@ class TaskServer:
             case m.KnownLinks():
                 return await ctx.known_links()
             case m.Review(summary):
-                return self._missing_outputs() or await ctx.review(summary)
+                judgement = self._missing_outputs() or await ctx.review(summary)
+                return judgement and msgspec.structs.replace(judgement, text=ctx.secrets.scrub(judgement.text))
             case m.Conclude(result):
                 await ctx.conclude(result)
             case m.Pull():

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from crew.models.provider import Refused
 from crew.protocols import events as ev
@@ -22,6 +22,9 @@ from crew.runtime.model_turn import ModelTurn
 from crew.runtime.review import Review
 from crew.runtime.run import Run
 
+if TYPE_CHECKING:
+    from crew.runtime.hooks import LocalHooks
+
 _MAX_ASK_DEPTH = 3
 _PAGE = 20_000  # characters
 _UNREAD = "Not ended yet: the user has written to you. Act on the message, then end again."
@@ -39,6 +42,11 @@ class LocalContext:
         self.web = WebAccess(tuple(team.web.allow_hosts), team.web.search_url)
         self.workspace = run.workspace.view(thread.id, self.agent.writable)
         self.secrets = run.environment.secrets
+        self.hooks: LocalHooks | None = None
+        if team.tools or run.setup.program.hooks:
+            from crew.runtime.hooks import hooks_for
+
+            self.hooks = hooks_for(run, thread)
         self._uninstructed: set[str] = set()
         self._review = Review(self)
         self._board = Board(self.state, thread.task_id)

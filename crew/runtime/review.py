@@ -1,4 +1,4 @@
-"""What follows a task's passed check: is the pass weakened, are its outputs its own, and does the critic approve?"""
+"""What follows a task's passed check: is the pass weakened, are its outputs its own, do hooks and the critic agree?"""
 
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,9 @@ class Review:
         task = ctx.state.tasks[ctx.own.task_id]
         if (checks := ctx.own.did(ev.Checked)) and (found := await ctx.examine(checks[-1])).refused:
             return Outcome(False, f"{found.weakened}\n{_REFUSED}")
+        # Once the critic has been asked, the hooks have passed it.
+        if ctx.hooks and not ctx.child() and (refusal := await ctx.hooks.before_done(summary)):
+            return Outcome(False, refusal)
         untouched = untouched_outputs(task, ctx.workspace)
         if untouched and not (self._told_untouched or ctx.child()) and ctx.own.setbacks < MAX_SETBACKS - 1:
             self._told_untouched = True

@@ -12,11 +12,12 @@ from anyio.to_thread import run_sync
 
 from crew.protocols.errors import CrewError
 from crew.protocols.records import Agent
-from crew.roles.catalog import NAMEABLE, ROLES
+from crew.roles.callables import name_of
+from crew.roles.catalog import ROLES, has_usual_commands
 from crew.roles.command import Command
 from crew.roles.commands.web_client.pages import LIBRARIES
 from crew.roles.extras import missing_extra, require_at_start
-from crew.roles.user_commands import MEDIA
+from crew.roles.user_commands import MEDIA, RESERVED
 from crew.teamfile.environment import Environment
 from crew.teamfile.schema import McpSpec
 from crew.teamfile.setup import X_KEYS, Setup, beside
@@ -26,6 +27,7 @@ def preflight(setup: Setup, environment: Environment) -> list[str]:
     """Warnings about what the team's commands lack. Raises `CrewError` for what would make the run pointless."""
     granted, variables = setup.granted(), environment.variables
     _functions(setup)
+    _check_hooks(setup)
     _granted_servers(setup, variables)
     if "post_tweet" in granted:
         require_at_start("x", "oauthlib")
@@ -38,7 +40,12 @@ def preflight(setup: Setup, environment: Environment) -> list[str]:
             ImageModel(setup, variables)
         if "transcribe_audio" in granted:
             TranscriptionModel(setup, variables)
-    return require_extras(setup.agents(), setup.team.web.search_url)
+    unused = [
+        f"No agent has the tool '{name}'. Add it to an agent's `commands`."
+        for name in map(name_of, setup.program.tools)
+        if name not in granted
+    ]
+    return [*unused, *require_extras(setup.agents(), setup.team.web.search_url)]
 
 
 @asynccontextmanager
@@ -56,7 +63,7 @@ async def open_tools(
         commands += await run_sync(_media, setup, environment, run_folder)
     async with AsyncExitStack() as stack:
         for folder in {Path(file).parent for file in setup.team.tools}:
-            from crew.tools.tool_files import importable
+            from crew.tools.neighbours import importable
 
             # Or a module that an agent wrote could be imported, and so run outside the sandbox.
             if not folder.resolve().is_relative_to(workspace):
@@ -71,12 +78,19 @@ async def open_tools(
 
 
 def _functions(setup: Setup) -> list[Command]:
-    names = {name for name in setup.granted() if "__" not in name} - {*NAMEABLE, *MEDIA, *setup.team.mcp}
+    names = {name for name in setup.granted() if "__" not in name} - {*RESERVED, *setup.team.mcp}
     if not (names or setup.team.tools):
         return []
-    from crew.tools.tool_files import function_commands
+    from crew.tools.team_code import function_commands
 
-    return [*function_commands(setup.team.tools, names)]
+    return [*function_commands(setup, names)]
+
+
+def _check_hooks(setup: Setup) -> None:
+    if setup.team.tools or setup.program.hooks:
+        from crew.tools.team_code import team_hooks
+
+        team_hooks(setup)
 
 
 def _media(setup: Setup, environment: Environment, run_folder: Path) -> list[Command]:
@@ -125,7 +139,7 @@ def require_extras(agents: Iterable[Agent], search_url: str = "") -> list[str]:
         if not faults:
             continue
         message = f"'{agent.name}' cannot use {' or '.join(faults)}. {faults.popitem()[1]}"
-        if agent.role not in ROLES or agent.commands != ROLES[agent.role].commands:
+        if agent.role not in ROLES or not has_usual_commands(agent):
             raise CrewError(message)
         warnings.append(message)
     return warnings

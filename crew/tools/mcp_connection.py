@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from crew.models.proxies import proxy_for
 from crew.protocols.secrets import Secrets
 from crew.teamfile.schema import McpSpec
-from crew.tools.function_command import describe
+from crew.tools.calling import describe
 from crew.tools.mcp_listing import Listing
 from crew.tools.mcp_results import as_text
 

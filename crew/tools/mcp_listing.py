@@ -10,7 +10,7 @@ from mcp.client import MCPMessage, SendNext
 from crew.protocols.conversation import Tool
 from crew.protocols.text import clip, one_line
 from crew.roles.schemas import MAX_DEPTH, plain_schema
-from crew.tools.function_command import describe
+from crew.tools.calling import describe
 
 # In characters. Every request of an agent carries all of its tools.
 MAX_DESCRIPTION = 4_000

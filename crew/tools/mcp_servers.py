@@ -21,7 +21,7 @@ from crew.roles.command import Command, Recovery
 from crew.roles.schemas import allows_null
 from crew.teamfile.commands import tool_name
 from crew.teamfile.schema import McpSpec
-from crew.tools.function_command import describe
+from crew.tools.calling import describe
 from crew.tools.mcp_connection import Connection
 from crew.tools.mcp_results import read_result
 

@@ -1,4 +1,4 @@
-"""Sends what the user's functions print to stderr, to keep stdout clean for output such as `--json`."""
+"""On the command line, sends what the user's functions print to stderr, to keep stdout clean for `--json`."""
 
 import sys
 from collections.abc import Iterator
@@ -7,6 +7,13 @@ from contextvars import ContextVar
 from typing import Any, TextIO
 
 _diverted = ContextVar("diverted", default=False)
+_reserved = False
+
+
+def reserve_stdout() -> None:
+    """For a process that is Crew's own. In any other, `sys.stdout` is the program's, and is left alone."""
+    global _reserved
+    _reserved = True
 
 
 class _RoutedStdout:
@@ -22,7 +29,7 @@ class _RoutedStdout:
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
     """Affects only this context and its copies. `sys.stdout` stays wrapped: a timed-out function may still print."""
-    if not isinstance(sys.stdout, _RoutedStdout):
+    if _reserved and not isinstance(sys.stdout, _RoutedStdout):
         sys.stdout = _RoutedStdout(sys.stdout)
     token = _diverted.set(True)
     try:
