@@ -60,6 +60,13 @@ def in_order(graph: dict[str, set[str]], positions: Mapping[str, tuple[int, ...]
     return order
 
 
+def idle_schema(spec: TaskSpec) -> str:
+    """What to say of a task whose schema has no file to apply to. Empty for any other task."""
+    if not spec.json_schema or any(path.strip().lower().endswith(".json") for path in spec.outputs):
+        return ""
+    return f"Task '{spec.id}' has a 'schema', but no .json file in 'outputs' to fit it. Add one, or drop the schema."
+
+
 def _duplicate_key(task: Task) -> tuple[object, ...]:
     """What is the same in two tasks when one repeats the other."""
     words = (word.strip(".,;:!'\"`") for word in task.description.casefold().split())
@@ -115,8 +122,6 @@ class _Plan:
             priority=min(spec.value / spec.effort, sys.float_info.max),
             parent=self.parent,
         )
-        if task.schema and not any(path.lower().endswith(".json") for path in task.outputs):
-            self.refuse(id, "has a 'schema', but no .json file in 'outputs' to fit it. Add one, or drop the schema.")
         if not spec.description.strip():
             self.refuse(id, "has no description.")
         elif (twin := self.by_key.setdefault(_duplicate_key(task), id)) != id:

@@ -108,15 +108,9 @@ class Transcript:
     dropped: int = 0  # those before this one have stubs for their bulky texts
     width: int = 0  # the characters that the brief, the summary and what was laid down each get; 0 is no limit
     widths: dict[int, int] = field(default_factory=dict)  # the same, for the exchanges that have been cut
-    _has_cut_result: bool = False
     _settled: list[Turn] = field(default_factory=list)  # the turns that can no longer change, kept for speed
     _settled_for: str | None = None  # the model
     _settled_upto: int = 0
-
-    @property
-    def abridged(self) -> bool:
-        """Whether requests leave out anything that `reread` could give."""
-        return bool(self.start or self.dropped or self.width or self.widths or self._has_cut_result)
 
     def turns(self, model: str) -> list[Turn]:
         if self._settled_for != model:
@@ -148,10 +142,6 @@ class Transcript:
             size = exchange.longest() - (exchange.bulk() if index < self.dropped else 0)
             sizes.append((size, self.widths.get(index, 0)))
         return max(min(size, width or size) for size, width in sizes)
-
-    def add_result(self, result: ev.CommandFinished) -> None:
-        self.exchanges[-1].results.append(result)
-        self._has_cut_result |= bool(result.whole)
 
     def unsettle(self) -> None:
         """Have the next request derive all its turns again."""
@@ -205,7 +195,7 @@ class Transcripts(dict[str, Transcript]):
                 case ev.Replied():
                     transcript.exchanges.append(Exchange(event))
                 case ev.CommandFinished():
-                    transcript.add_result(event)
+                    last.results.append(event)
                 case ev.Asked():
                     last.asked.setdefault(len(last.results), []).append(event)
                 case ev.Noted():

@@ -35,7 +35,7 @@ def diagnose(setup: Setup, say: Say) -> Iterator[Finding]:
                     yield from anyio.run(try_model, endpoint)
                 except (CrewError, Halt) as error:
                     yield f"model {entry}", False, str(error)
-    if setup.team.memory:
+    if setup.team.memory or setup.team.knowledge:
         yield _attempt("embedder", lambda: _try_embedder(setup))
 
 

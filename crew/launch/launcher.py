@@ -23,7 +23,7 @@ from crew.memory.journal.store import row
 from crew.models.endpoint import Endpoint
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
-from crew.protocols.planning import PlanRefused, resolve_plan
+from crew.protocols.planning import PlanRefused, idle_schema, resolve_plan
 from crew.protocols.records import Budget, Task
 from crew.protocols.result import Result, result_of
 from crew.protocols.state import State
@@ -169,6 +169,7 @@ def _start_in(
             *first_events(folder.id, goal, root, kept, environment, tasks, setup.budget()),
             *([] if chosen is IN_PROCESS else [chosen]),
             *(ev.Alert("notice", "", warning) for warning in warnings),
+            *(ev.Warned(text) for spec in setup.plan() if (text := idle_schema(spec))),
         ]
         return Launch(folder, kept, root, environment, endpoints, opening, locks.pop_all(), chosen)
 

@@ -35,7 +35,11 @@ def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, 
     wanted = [setup.team.escalate, *(agent.model for agent in setup.team.agents.values())]
     if stand_in := setup.program.stand_in:
         endpoints = {entry: stand_in_for(entry, setup.models[entry], stand_in) for entry in wanted if entry}
-    wanted += [setup.team.embedder] if setup.team.embedder in setup.models and setup.team.memory else []
+    wanted += (
+        [setup.team.embedder]
+        if setup.team.embedder in setup.models and (setup.team.memory or setup.team.knowledge)
+        else []
+    )
     while wanted:
         if (entry := wanted.pop()) and entry not in endpoints:
             spec = setup.model(entry, environment.variables)

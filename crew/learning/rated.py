@@ -65,9 +65,7 @@ class RatedWork:
         agent = self.state.agents[self.thread.agent]
         return [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
-            for t in Toolbox().tools(
-                agent, self.thread.kind, offer(self.setup, self.state, self.thread, self.transcript)
-            )
+            for t in Toolbox().tools(agent, self.thread.kind, offer(self.setup, self.state, self.thread))
         ]
 
 

@@ -25,7 +25,7 @@ _RESERVED_PARAMS = {
     "Remove it, as the budget cannot bound what it costs": "n n_cmpl candidate_count best_of background "
     "web_search_options prediction",
     "Remove it, as Crew writes the conversation": "messages input instructions prompt tools functions conversation "
-    "previous_response_id",
+    "previous_response_id system",
 }
 _NESTED_PARAMS = ("extra_body", "options", "generation_config")  # some servers lift these into the request
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from crew.protocols.errors import CrewError
-from crew.protocols.planning import PlanRefused, resolve_plan
+from crew.protocols.planning import PlanRefused, idle_schema, resolve_plan
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.tasks import TEAM_CHECK, WHOLE_GOAL, FixedTaskSpec
 from crew.protocols.text import plain_name, suggest
@@ -163,13 +163,8 @@ def _check_plan(setup: Setup, where: Where, reader: Reader) -> None:
         if task.json_schema is not None:
             _check_schema(task.json_schema, (*where, index, "schema"), reader)
     trial = _with_dummy_inputs(setup)
-    # Whether an output that is named by an input is a .json file shows only when a run starts.
-    plan = [
-        filled.model_copy(update={"json_schema": None}) if filled.outputs != written.outputs else filled
-        for filled, written in zip(trial.plan(), setup.team.plan, strict=True)
-    ]
     try:
-        resolve_plan(plan, {agent.name: agent for agent in trial.agents()}, {}, lambda _: True)
+        resolve_plan(trial.plan(), {agent.name: agent for agent in trial.agents()}, {}, lambda _: True)
     except PlanRefused as refusal:
         for index, reason in refusal.reasons:
             reader.fault((*where, index), reason)
@@ -224,6 +219,8 @@ def warnings(setup: Setup) -> list[tuple[Where, str]]:
         found.append(((*where, "mcp", server), f"No agent has '{server}' among its 'commands'."))
     checks: dict[Where, str] = {}
     for index, task in enumerate(team.plan):
+        if "{" not in "".join(task.outputs) and (idle := idle_schema(task)):  # an input may name a .json file
+            found.append(((*where, "plan", index, "schema"), idle))
         checks |= {(*where, "plan", index, "check"): task.check, (*where, "plan", index, "when"): task.when}
     for place, check in (checks | {(*where, "check"): team.check}).items():
         if _ODD_SPACE.search(check):

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import anyio
@@ -28,7 +29,8 @@ class GitStatus:
 
 async def git_status(root: Path) -> GitStatus | None:
     """None if the folder is not in a repository, or if git is missing, fails or is slow. Writes nothing."""
-    if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
+    folders = takewhile(lambda folder: folder.name != "crew-work", (root, *root.parents))
+    if not any(os.path.lexists(folder / ".git") for folder in folders):
         return None
     with anyio.move_on_after(_SECONDS), suppress(GitFailed):
         return await anyio.to_thread.run_sync(_ask, Git(root, seconds=_SECONDS), abandon_on_cancel=True)
@@ -51,7 +53,7 @@ def commits_apart(objects: Path, old: str, new: str) -> tuple[int, int] | None:
 
 def _ask(git: Git) -> GitStatus | None:
     prefix = git("rev-parse", "--show-prefix")
-    if prefix and ("crew-work" in prefix.split("/") or git.maybe("check-ignore", ".")):
+    if prefix and git.maybe("check-ignore", "."):
         return None
     return _parse(git(*_STATUS, ".").split("\0")[:-1], prefix)
 

@@ -23,7 +23,7 @@ async def recall(ctx: TeamContext, query: str) -> str:
     return f"{found}\n{QUERY_CUT}" if len(query) > MAX_QUERY_CHARS else found
 
 
-@builtin("read", comes_with="read_file", needs="notes")
+@builtin("read", comes_with="read_file")  # offered from the start, since a new command would void the cache
 async def reread(ctx: TeamContext, what: str, start: int = 0) -> str:
     """Read a part of this conversation that was cut, dropped or summarised.
 

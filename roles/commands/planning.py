@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from crew.protocols.errors import CommandError
 from crew.protocols.events import Checked, MessagesRead, Planned, TaskEnded
 from crew.protocols.lenient import Many
-from crew.protocols.planning import PlanRefused, resolve_plan
+from crew.protocols.planning import PlanRefused, idle_schema, resolve_plan
 from crew.protocols.ports import TeamContext
 from crew.protocols.records import Outcome, Result, Task
 from crew.protocols.tasks import TaskSpec
@@ -71,6 +71,8 @@ async def _finish_when_done(ctx: TeamContext) -> Result | None:
 def _resolve(ctx: TeamContext, tasks: list[TaskSpec]) -> tuple[Task, ...]:
     state, workspace = ctx.state, ctx.workspace
     for index, task in enumerate(tasks):
+        if idle := idle_schema(task):
+            raise PlanRefused([(index, idle)])
         if task.json_schema:
             from crew.roles.verification.json_schema import schema_fault
 

@@ -41,7 +41,7 @@ class Requests:
         return Request(
             system,
             transcript.turns(model.endpoint.entry),
-            self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, thread, transcript, short)),
+            self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, thread, short)),
             model.output_limit,
             headers,
             memo,
@@ -76,12 +76,11 @@ def system_width(system: str, transcript: Transcript) -> int:
     return min(width, transcript.width or width)
 
 
-def offer(setup: Setup, state: State, thread: Thread, transcript: Transcript, short: bool = False) -> Offer:
+def offer(setup: Setup, state: State, thread: Thread, short: bool = False) -> Offer:
     """Which of the things that commands need this conversation lacks, and the output that it owes."""
     present: dict[Need, object] = {
         "teammates": len(setup.team.agents) > 1 or state.agents[thread.agent].count > 1 < len(state.tasks),
         "memory": setup.team.memory,
-        "notes": transcript.abridged,
         "python": thread.briefed and all(path.endswith(".py") for path in thread.briefed),
     }
     lacking = frozenset(need for need, there in present.items() if not there)

@@ -7,7 +7,7 @@ import pytest
 
 from crew.launch import launcher
 from crew.protocols.errors import CrewError
-from crew.teamfile.load import load_setup
+from crew.teamfile.load import load_file, load_setup
 from crew.teamfile.program import Program
 from tests.support.model_server import call
 from tests.support.teams import APPROVE, DONE, FINISH, GIVE_UP, plan, statuses, task, write
@@ -153,10 +153,15 @@ def test_a_plans_long_summaries_are_kept_whole(project, server):
     assert project.run().summary.count(summary) == 2
 
 
+def test_a_fixed_tasks_schema_with_no_json_output_is_warned_of_before_the_work(project):
+    project.solo([write("r.txt"), DONE], job={"outputs": "r.txt", "schema": DATED})
+    [warning] = project.run().warnings
+    assert "no .json file" in warning and "no .json file" in load_file(project.file).warnings[0]
+    kinds = [type(event).__name__ for event in project.events()]
+    assert kinds.index("Warned") < kinds.index("CallStarted")
+
+
 def test_a_schema_that_could_not_be_applied_is_refused_before_the_work(project, server):
-    project.solo(DONE, job={"outputs": "r.txt", "schema": DATED})
-    with pytest.raises(CrewError, match=r"no \.json file"):
-        project.run()
     project.solo(DONE, output={"$ref": "#/$defs/Day"})
     with pytest.raises(CrewError, match="leads nowhere"):
         project.run()
