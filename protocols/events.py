@@ -50,6 +50,13 @@ class RunResumed(Event, frozen=True):
     pass
 
 
+class Forked(Event, frozen=True):
+    """The events before this one are copied from another run. This run's own spending and time start here."""
+
+    run: str  # the other run
+    call: int  # its first call that was not copied
+
+
 class RunEnded(Event, frozen=True):
     status: RunStatus
     reason: str = ""
@@ -104,6 +111,7 @@ class Undone(Event, frozen=True):
     """`crew undo` has taken the run's changes back."""
 
     left: tuple[str, ...] = ()  # what it could not take back
+    partial: bool = False  # only some files or one task were asked for, and other changes remain
 
 
 # How things stood before any work
@@ -262,6 +270,18 @@ class ThreadClosed(Event, frozen=True):
     outcome: Outcome
 
 
+class Prompted(Event, frozen=True):
+    """From here on, the conversation's requests have this system prompt and these commands.
+
+    Each text is stored once: an event that leaves it out means the one that an earlier event gave under that digest.
+    """
+
+    system_digest: str
+    tools_digest: str
+    system: str | None = None
+    tools: tuple[dict[str, Any], ...] | None = None
+
+
 class Replied(Event, frozen=True):
     text: str = ""
     reasoning: str = ""
@@ -350,12 +370,12 @@ class CallEnded(Event, frozen=True):
 
 
 AnyEvent = (
-    RunStarted | RunResumed | RunEnded | EngineChosen | ModelsChanged | AgentJoined | AgentLeft | Alert
+    RunStarted | RunResumed | Forked | RunEnded | EngineChosen | ModelsChanged | AgentJoined | AgentLeft | Alert
     | Warned | Branched | Undone
     | GitSeen | BaselineStarted | BaselineEnded
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
     | Planned | TaskEnded | Retried | Decided | Checked | ProbeStarted | Probed | FileChanged | LinksSeen
-    | ThreadOpened | ThreadClosed | Replied | CommandStarted | CommandFinished | Noted | MessagesRead
+    | ThreadOpened | ThreadClosed | Prompted | Replied | CommandStarted | CommandFinished | Noted | MessagesRead
     | Compacted | Dropped | Shortened | ContextSwitched | Waiting | Asked
     | CallStarted | CallEnded
 )  # fmt: skip

@@ -36,7 +36,7 @@ _COMMON = frozenset({"password1", "password123", "postgres123", "admin123", "tes
 # Fields of events. Any other field is acted on, so it is masked only in the journal's copy, and only reversibly.
 _PROSE = frozenset(
     {"text", "brief", "output", "summary", "reason", "reasoning", "goal", "description", "prompt", "error", "problem"}
-    | {"command", "urls", "opened", "uncommitted", "left", "key", "tried", "whole"}
+    | {"command", "urls", "opened", "uncommitted", "left", "key", "tried", "whole", "system"}
 )
 # Names, which `undo`, `diff` and every fold take from the journal as they are.
 _NAMES = frozenset(
@@ -44,7 +44,7 @@ _NAMES = frozenset(
     | {"name", "role", "model", "starter", "needs", "behind", "commands", "secret_names", "replaced"}
     | {"path", "before", "after", "seen", "unread", "folder", "workspace", "checkout", "branch"}
 )
-_FREE_FORM = frozenset({"args", "extra", "setup", "schema", "output"})  # their keys are data, not fields
+_FREE_FORM = frozenset({"args", "extra", "setup", "schema", "output", "tools"})  # their keys are data, not fields
 
 
 def _is_stand_in(value: str) -> bool:

@@ -188,6 +188,8 @@ def _minor_event(event: ev.Event) -> str:
             return f"{event.name} left the team"
         case ev.ContextSwitched():
             return f"switched to the context {event.name}" if event.name else "left its context"
+        case ev.Forked():
+            return f"forked from run {event.run}, before its call {event.call}"
         case ev.ModelsChanged():
             return "goes on with other settings for its models"
         case ev.BudgetSet(budget=budget):

@@ -21,7 +21,7 @@ from crew.workspace.diffs import diff_file
 
 _BOOKKEEPING = {
     ev.CallStarted, ev.CommandStarted, ev.MessagesRead, ev.Waiting, ev.LinksSeen, ev.StopAsked, ev.CancelAsked,
-    ev.EngineChosen, ev.GitSeen,
+    ev.EngineChosen, ev.GitSeen, ev.Prompted,
 }  # fmt: skip
 
 

@@ -93,6 +93,8 @@ def _lines(event: ev.Event, state: State) -> list[str]:
             return [f"run {event.run}: team {event.team}, in {event.workspace}"]
         case ev.RunResumed():
             return ["resumed", *(line for asked in state.questions.values() for line in question_lines(asked, state))]
+        case ev.Forked():
+            return [f"forked from run {event.run}, before its call {event.call}"]
         case ev.ModelsChanged():
             return ["goes on with other settings for its models"]
         case ev.PauseSet():
