@@ -78,8 +78,8 @@ def claim(function: Function) -> None:
     remember_local_types(function)
     for layer in filter(is_local, layers(function)):
         listed = _marked.get(getattr(layer, "__module__", ""), {})
-        if listed.get(name_of(layer)) is layer:
-            listed.pop(name_of(layer), None)
+        if listed.get(name := name_of(layer)) is layer:
+            listed.pop(name, None)
 
 
 def functions_of(module: str) -> dict[str, Function]:

@@ -52,7 +52,7 @@ def _bound(function: Function, module: ModuleType) -> Function:
 
 def _hooks_in(module: ModuleType) -> Iterator[Function]:
     values = list(vars(module).values())
-    hooks = [value for value in values if callable(value) and mark_of(value, HookMark)]
+    hooks = [value for value in values if callable(value) and mark_of(value, HookMark) is not None]
     used = [layer for hook in hooks for layer in layers(hook)]
     # A hook that was left in its class would otherwise guard nothing, in silence.
     for owner in (value for value in values if issubclass(type(value), type) and value.__module__ == module.__name__):
