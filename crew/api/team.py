@@ -58,8 +58,6 @@ class Team:
         is_schema = isinstance(output, Mapping)
         self._output = OutputType(None if is_schema else output)
         self._setup = setup_in_code(keys | {"tools": files, "output": output if is_schema else None}, models, program)
-        if program.tools and not self._setup.granted():
-            _log.warning("No agent of %r can call its `tools`. Name them in an agent's `commands`.", self)
 
     @classmethod
     def _of(cls, setup: Setup) -> Self:

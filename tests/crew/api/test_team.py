@@ -192,3 +192,9 @@ def test_only_load_falls_back_on_marked_functions(project):
     crew.load(project.file)
     with pytest.raises(crew.CrewError, match="only_marked"):
         crew.Team(agents={"coder": {"commands": ["only_marked"]}})
+
+
+def test_a_tool_that_no_agent_names_is_offered_without_a_warning(caplog):
+    model = saying("Done.")
+    crew.Team(agents=SUPPORT, tools=[orders]).run_sync("Go.", model=model)
+    assert "orders" in model.requests[0].tools and not caplog.records
