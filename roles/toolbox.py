@@ -7,7 +7,7 @@ from crew.protocols.conversation import Tool
 from crew.protocols.errors import CommandError
 from crew.protocols.records import Agent, ThreadKind
 from crew.protocols.text import suggest
-from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, group_of, is_usual_critic, role_of
+from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, group_of, has_usual_commands, is_usual_critic, role_of
 from crew.roles.command import Builtin, Command, Need
 from crew.roles.verification.run_output import with_output
 
@@ -103,7 +103,7 @@ def _is_offered(command: Builtin, agent: Agent, kind: ThreadKind, offer: Offer) 
     ]
     if (command.variant_of and command not in variants) or any(each.variant_of == command.name for each in variants):
         return False
-    if agent.commands != (role := role_of(agent)).commands or command.name in _always(kind):
+    if not has_usual_commands(agent) or command.name in _always(kind):
         return True
-    suits_profile = not offer.short or (command.variant_of or command.name) in role.short_commands
+    suits_profile = not offer.short or (command.variant_of or command.name) in role_of(agent).short_commands
     return suits_profile and command.needs not in offer.lacking

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ from crew.protocols.planning import PlanRefused, idle_schema, resolve_plan
 from crew.protocols.records import ALL, HUMAN
 from crew.protocols.tasks import TEAM_CHECK, WHOLE_GOAL, FixedTaskSpec
 from crew.protocols.text import plain_name, suggest
-from crew.roles.catalog import BUILTINS, ROLES, group_of
-from crew.roles.user_commands import program_functions
+from crew.roles.catalog import ROLES, group_of
 from crew.sandbox.hosts import Host
-from crew.teamfile.commands import Commands, command_names
+from crew.teamfile.commands import Commands
 from crew.teamfile.document import Where
 from crew.teamfile.models import check_url, refuse_secrets
 from crew.teamfile.reader import Reader
@@ -33,8 +31,7 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
     for name, agent in team.agents.items():
         _normalise_agent(name, agent, setup, (*where, "agents", name), reader)
         if agent.commands is not None:
-            named = _without_companions(agent.commands, team.tools)
-            agent.commands = commands.resolve(named, (*where, "agents", name, "commands"))
+            agent.commands = commands.resolve_granted(agent.commands, (*where, "agents", name, "commands"))
         _check_globs(agent.writable or [], folder, (*where, "agents", name, "writable"), reader)
     team.approve = commands.resolve(team.approve, (*where, "approve"))
     team.protect = [glob.strip() for glob in team.protect]
@@ -62,17 +59,6 @@ def _knowledge(given: list[str], folder: Path, where: Where, reader: Reader) -> 
     if paths and not any(map(os.path.exists, paths)):
         reader.fault(where, f"There is no file or folder {paths[0]}. 'knowledge' takes paths from {folder}, not globs.")
     return paths
-
-
-def _without_companions(names: list[str], tools: list[str]) -> list[str]:
-    """Blanks out the commands that come with another anyway, unless the user has a function of that name."""
-    if not (companions := {name for name in names if name in BUILTINS and BUILTINS[name].comes_with}):
-        return names
-    companions -= set(program_functions())
-    for path in tools:
-        with suppress(OSError, SyntaxError, ValueError, RecursionError):  # already reported
-            companions -= set(command_names(Path(path)))
-    return ["" if name in companions else name for name in names]
 
 
 def _normalise_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reader: Reader) -> None:

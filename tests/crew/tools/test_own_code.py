@@ -99,3 +99,12 @@ def test_hooks_apply_on_a_cluster(project, server):
     assert team.run_sync("Go.", workspace=project.work, engine="dask").status == "done"
     refused, *seen = server.requests[-1].results
     assert "Frozen." in refused and seen == ["seen list_files", "seen own"]
+
+
+def test_a_function_in_code_wins_over_a_later_built_in_and_leaves_a_role_thinned(project, server):
+    def reread():
+        return "mine"
+
+    project.solo([call("reread"), DONE])
+    assert run(project, tools=[reread]) == ["mine"]
+    assert "remember" not in [tool["function"]["name"] for tool in server.requests[0].body["tools"]]
