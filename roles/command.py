@@ -31,6 +31,8 @@ Need = Literal["", "teammates", "memory", "notes", "python"]
 # Roles are given commands by group. A command with none is only for the agents that a team file gives it to.
 Group = Literal["", "planning", "reading", "editing", "executing", "web", "teamwork"]
 
+USE_SKILL = "use_skill"
+
 
 class Command(Protocol):
     @property
@@ -49,6 +51,13 @@ class Command(Protocol):
         """The arguments as `run` takes them. Raises `CommandError` for bad ones."""
 
     async def run(self, ctx: AgentContext, args: dict[str, Any]) -> Result: ...
+
+
+class SharedCommand:
+    """Marks a command that every agent has without naming it, unless it has another of that name."""
+
+    tool: Tool
+    short_tool: Tool
 
 
 class Signature:

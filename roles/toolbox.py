@@ -8,7 +8,7 @@ from crew.protocols.errors import CommandError
 from crew.protocols.records import Agent, ThreadKind
 from crew.protocols.text import suggest
 from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, group_of, has_usual_commands, is_usual_critic, role_of
-from crew.roles.command import Builtin, Command, Need
+from crew.roles.command import USE_SKILL, Builtin, Command, Need, SharedCommand
 from crew.roles.verification.run_output import with_output
 
 
@@ -28,12 +28,15 @@ class Toolbox:
         self._builtins = builtins
         self._commands = {name: builtins[name] for name in (*NAMEABLE, *IN_REVIEWS)}
         self._commands |= {command.name: command for command in extra}
+        # A worker's `extra` stands for what the run has granted its agent, whether by name or not.
+        self._shared = {name: command for name, command in self._commands.items() if name == USE_SKILL}
         self._granted: dict[tuple[Agent, ThreadKind], dict[str, Command]] = {}
         self._tools: dict[tuple[Agent, ThreadKind, Offer], tuple[Tool, ...]] = {}
 
     def add(self, commands: Iterable[Command]) -> None:
         """Add a team's own commands, or replace them once their servers have been started again."""
-        self._commands |= {command.name: command for command in commands}
+        for command in commands:
+            (self._shared if isinstance(command, SharedCommand) else self._commands)[command.name] = command
         self._granted.clear()
         self._tools.clear()
 
@@ -48,6 +51,8 @@ class Toolbox:
                     granted.setdefault(name, self._builtins[name])
             if kind == "review" and is_usual_critic(agent):
                 granted |= {name: self._builtins[name] for name in IN_REVIEWS}
+            if kind != "reflection":
+                granted |= {name: command for name, command in self._shared.items() if name not in granted}
             self._granted[agent, kind] = granted
         return self._granted[agent, kind]
 
@@ -74,7 +79,7 @@ class Toolbox:
 
 def _tool(command: Command, offer: Offer) -> Tool:
     if not isinstance(command, Builtin):
-        return command.tool
+        return command.short_tool if offer.short and isinstance(command, SharedCommand) else command.tool
     tool = command.short_tool if offer.short else command.tool
     if offer.output_schema and command.name in ("finish", "task_complete"):
         return with_output(tool, offer.output_schema, offer.output_required)

@@ -11,13 +11,13 @@ from crew.protocols.errors import CrewError
 from crew.protocols.text import plain_name, suggest
 from crew.roles.callables import Function, definition, is_local, require_object
 from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, OVERSEERS, make_agent
+from crew.roles.command import USE_SKILL
 from crew.roles.user_commands import MEDIA, RESERVED, claim, command_name, program_functions
 from crew.roles.user_hooks import hook_of
 from crew.teamfile.document import Where
-from crew.teamfile.models import check_url, refuse_secrets
 from crew.teamfile.reader import Reader
-from crew.teamfile.schema import McpSpec
-from crew.teamfile.setup import Setup, beside, locate
+from crew.teamfile.servers import check_server, take_servers
+from crew.teamfile.setup import Setup, beside
 
 
 class Commands:
@@ -34,7 +34,10 @@ class Commands:
         for path in team.tools:
             self._add_file(Path(path), (*where, "tools", paths.index(path)))
         for name, server in team.mcp.items():
-            self._add_server(name, server, folder, (*where, "mcp", name))
+            self._add(name, (*where, "mcp", name))
+            check_server(name, server, folder, (*where, "mcp", name), reader)
+        if file := reader.mcp_files.get(where):
+            self._add_servers_of(beside(file, folder), (*where, "mcp"))
         given = self._add_program(where)
         marked = program_functions() if setup.program.uses_marked else {}
         self._marked = {name: function for name, function in marked.items() if plain_name(name) not in self._names}
@@ -44,7 +47,8 @@ class Commands:
     def resolve_granted(self, names: list[str], where: Where) -> list[str]:
         """`resolve` for an agent's list. A command that comes with another anyway is left out."""
         companions = {name for name, each in BUILTINS.items() if each.comes_with and name not in self._names}
-        return self.resolve(["" if name in companions else name for name in names], where)
+        resolved = self.resolve(["" if name in companions else name for name in names], where)
+        return [name for name in resolved if name != USE_SKILL or name in self._names]
 
     def resolve(self, names: list[str], where: Where) -> list[str]:
         """The commands' exact names. One item may hold several, separated by commas."""
@@ -57,6 +61,8 @@ class Commands:
         if name in self._names:
             self._keep_closure(self._names[name])
             return self._names[name]
+        if name == USE_SKILL:
+            return name
         if tool and plain_name(server) in self._servers:
             return tool_name(self._servers[plain_name(server)], tool)
         if self._complete:
@@ -125,22 +131,15 @@ class Commands:
         self._complete = False
         self._reader.fault(where, problem)
 
-    def _add_server(self, name: str, server: McpSpec, folder: Path, where: Where) -> None:
-        self._add(name, where)
-        server.command, server.url = server.command.strip(), server.url.strip()
-        if "/" in server.command:
-            server.command = locate(server.command, folder)
-        if "__" in f"{name}_" or not re.fullmatch(r"[\w-]{1,40}", name, re.ASCII):
-            self._reader.fault(
-                where, f"Name the MCP server '{name}' with up to 40 letters, digits, - and inner single _."
-            )
-        for key, needed in {"args": "command", "env": "command", "headers": "url"}.items():
-            if getattr(server, key) and not getattr(server, needed):
-                self._reader.fault((*where, key), f"'{key}' is only for an MCP server with a '{needed}'.")
-        if bool(server.command) == bool(server.url):
-            self._reader.fault(where, f"The MCP server '{name}' needs either 'command' or 'url', and not both.")
-        check_url(server.url, (*where, "url"), self._reader)
-        refuse_secrets(server, where, self._reader)
+    def _add_servers_of(self, file: Path, where: Where) -> None:
+        names = take_servers(self._setup, file, where, self._reader)
+        self._complete &= names is not None
+        for name in self._setup.team.mcp:
+            if plain_name(name) in self._names or plain_name(name) in RESERVED:
+                self._reader.fault(where, f"{file}, server '{name}': A command has that name. Rename the server.")
+        spellings = {plain_name(each): name for own, name in (names or {}).items() for each in (own, name)}
+        self._servers = spellings
+        self._names = {each: name for each, name in spellings.items() if each not in RESERVED} | self._names
 
 
 def _is_from(function: Function, file: Path | None) -> bool:

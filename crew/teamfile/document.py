@@ -59,6 +59,7 @@ class Document:
     root: Any = None
     lines: dict[Where, int] = field(default_factory=dict)  # filled in by the reader
     faults: list[tuple[int, str]] = field(default_factory=list)
+    warnings: list[tuple[Where, str]] = field(default_factory=list)
     more_team_keys: tuple[str, ...] = ()  # those that are read elsewhere, for suggesting a spelling
 
     def line(self, where: Where) -> int:

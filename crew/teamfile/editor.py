@@ -22,6 +22,7 @@ def editor_schema() -> dict[str, Any]:
         }
     agents = schema["$defs"]["TeamSpec"]["properties"]["agents"]["anyOf"]
     agents += [{"type": "string"}, {"type": "array", "items": {"anyOf": [{"type": "string"}, agents[0]]}}]
+    schema["$defs"]["TeamSpec"]["properties"]["mcp"]["anyOf"].append({"type": "string"})
     return {"$schema": GenerateJsonSchema.schema_dialect, **schema, "title": "Crew team file"}
 
 

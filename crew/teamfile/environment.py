@@ -10,6 +10,7 @@ from crew.memory.env_file import read_env_file, read_variables, secrets_in_file
 from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets, url_passwords
+from crew.teamfile.mcp_json import secrets_in
 from crew.teamfile.providers import PROVIDERS
 from crew.teamfile.rules import rules_of
 from crew.teamfile.setup import Setup
@@ -35,6 +36,8 @@ class Environment:
         self.secrets = Secrets(source.get(name, "") for source in (from_file, os.environ) for name in self.secret_names)
         self.secrets.add(password for value in self._variables.values() for password in url_passwords(value))
         self.secrets.add(secrets_in_file(self._folder / ".env"))
+        if setup.mcp_file:
+            self.secrets.add(secrets_in(setup.mcp_file))
 
     @cached_property
     def variables(self) -> Mapping[str, str]:
@@ -57,7 +60,7 @@ class Environment:
         """What agents may not change or read in this workspace."""
         candidates = {path for folder in (self._folder, workspace) for path in folder.glob(".env*")}
         hidden = (crew_home(), *sorted({path.resolve() for path in candidates if self._holds_a_key(path)}))
-        return rules_of(self._setup, hidden + self._also_hidden)
+        return rules_of(self._setup, workspace, hidden + self._also_hidden)
 
     def _holds_a_key(self, path: Path) -> bool:
         """An example file that only names a key is not hidden."""

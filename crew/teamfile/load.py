@@ -47,7 +47,8 @@ def load_file(file: Path | None) -> TeamFile:
     """Every team of the file that `load_setup` would read."""
     file = file or _file_in_cwd()
     setups = _load(document := read_document(file or BUILT_IN), file, None, NO_PROGRAM)
-    found = sorted((document.line(where), text) for setup in setups for where, text in warnings(setup))
+    placed = [*document.warnings, *(warning for setup in setups for warning in warnings(setup))]
+    found = sorted((document.line(where), text.strip()) for where, text in placed)
     return TeamFile(file, setups, [f"{document.path}:{line}: warning: {text}" for line, text in found])
 
 

@@ -29,6 +29,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 class Reader:
     def __init__(self, document: Document) -> None:
         self.document = document
+        self.mcp_files: dict[Where, str] = {}  # by team, where `mcp` is a path in place of servers
         self._invalid: set[Where] = set()
 
     def read(self) -> TeamFileSpec | None:
@@ -155,6 +156,8 @@ class Reader:
                 more = self.document.more_team_keys if spec is TeamSpec else ()
                 advice = _advice(name, spec, more, self.document.advice("check the indentation", "move it there"))
                 self._reject((*where, name), f"Unknown key '{one_line(key, 40)}'. {advice}")
+            elif spec is TeamSpec and name == "mcp" and isinstance(item, str):
+                self.mcp_files[where] = item
             elif item is not None and (read := self._read(item, fields[name], (*where, name))) is not None:
                 given[name] = read
         return self._validate(given, spec, where)

@@ -120,7 +120,9 @@ class McpSpec(Spec):
     command: Text = ""
     args: Many[Text] = Field(default=[])
     env: dict[Text, Text] = Field(default={})
+    cwd: Text = Field(default="", description="Where the `command` starts, if not in the team file's folder.")
     url: Text = ""
+    transport: Literal["http", "sse"] | None = Field(default=None, description="`sse` is for an older server's `url`.")
     headers: dict[Text, Text] = Field(default={}, description="Sent to the `url`. Write a token as ${VAR}.")
     timeout_seconds: float = Field(default=120, gt=0, description="For one call.")
 
@@ -148,7 +150,8 @@ class TeamSpec(Spec):
     knowledge: Many[Text] = Field(default=[], description="Files and folders that agents can recall as notes.")
     output: dict[str, Any] | None = Field(default=None, description="A JSON Schema for the run's answer.")
     tools: Many[Text] = Field(default=[], description="Python files with functions marked @crew.command.")
-    mcp: dict[Text, McpSpec] = Field(default={})
+    skills: Many[Text] = Field(default=[], description="Folders of Agent Skills, besides the workspace's own.")
+    mcp: dict[Text, McpSpec] = Field(default={}, description="MCP servers by name, or the path of a .mcp.json.")
 
 
 class TeamFileSpec(Spec):

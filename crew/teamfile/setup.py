@@ -19,7 +19,7 @@ from crew.teamfile.placeholders import fill, fill_command
 from crew.teamfile.program import NO_PROGRAM, Program
 from crew.teamfile.providers import PROVIDERS, split_name
 from crew.teamfile.schema import LOCAL, BudgetSpec, McpSpec, ModelSpec, TeamSpec
-from crew.teamfile.variables import SECRET_NAME, VARIABLE, expand, map_text, secret_parts, texts
+from crew.teamfile.variables import SECRET_NAME, VARIABLE, expand, map_text, secret_parts, texts, with_defaults
 
 DEFAULT_USD = 2.0
 X_KEYS = ("X_API_KEY", "X_API_SECRET", "X_ACCESS_TOKEN", "X_ACCESS_TOKEN_SECRET")
@@ -28,6 +28,7 @@ X_KEYS = ("X_API_KEY", "X_API_SECRET", "X_ACCESS_TOKEN", "X_ACCESS_TOKEN_SECRET"
 class Setup(Spec):
     name: str
     file: Path | None = None  # None for a built-in team, or one in code
+    mcp_file: Path | None = None  # the .mcp.json that the team's servers were taken from
     in_code: bool = False
     has_program_hooks: bool = False  # so that a resume cannot drop them unnoticed
     models: dict[str, ModelSpec]
@@ -37,6 +38,11 @@ class Setup(Spec):
     @property
     def folder(self) -> Path:
         return self.file.parent if self.file else Path.cwd()
+
+    @property
+    def own_files(self) -> tuple[Path, ...]:
+        """The files that define the team, which its agents may not change."""
+        return tuple(Path(file) for file in (self.file, self.mcp_file, *self.team.tools) if file)
 
     def override(
         self,
@@ -169,7 +175,16 @@ class Setup(Spec):
         return ModelSpec.model_validate(expand(self.models[entry].model_dump(), environ, f"The model '{entry}'"))
 
     def server(self, name: str, environ: Mapping[str, str]) -> McpSpec:
-        return McpSpec.model_validate(expand(self.team.mcp[name].model_dump(), environ, f"The MCP server '{name}'"))
+        return McpSpec.model_validate(expand(self._server(name, environ), environ, self.server_label(name)))
+
+    def _server(self, name: str, environ: Mapping[str, str]) -> Any:
+        """Only a .mcp.json has defaults: in a team file, ${VAR:-default} may be meant for a shell."""
+        spec = self.team.mcp[name].model_dump()
+        return map_text(spec, lambda text: with_defaults(text, environ)) if self.mcp_file else spec
+
+    def server_label(self, name: str) -> str:
+        """How an error about a server starts."""
+        return f"The MCP server '{name}'" + (f" of {self.mcp_file}" if self.mcp_file else "")
 
     def granted(self) -> set[str]:
         """The commands that the file gives to some agent by name."""
@@ -181,7 +196,8 @@ class Setup(Spec):
         names.update(entry.key_variable for entry in PROVIDERS.values() if entry.key_variable)
         names.update(X_KEYS if "post_tweet" in self.granted() else ())
         names.update(spec.api_key_env for spec in self.models.values() if spec.api_key_env)
-        specs = [spec.model_dump() for spec in (*self.models.values(), *self.team.mcp.values())]
+        specs = [spec.model_dump() for spec in self.models.values()]
+        specs += [self._server(name, environ) for name in self.team.mcp]
         for _, label, text in texts([*specs, self.team.sandbox.env]):
             names.update(VARIABLE.findall(" ".join(secret_parts(label, text))))
             names.update(name for name in VARIABLE.findall(text) if secret_parts(name, environ.get(name, "")))

@@ -42,6 +42,7 @@ def normalise_team(setup: Setup, folder: Path, reader: Reader) -> None:
         team.escalate = _agents_model(team.escalate, setup, (*where, "escalate"), reader)
     team.memory = team.memory is not False and store_of(setup, folder)
     team.knowledge = _knowledge(team.knowledge, folder, (*where, "knowledge"), reader)
+    team.skills = _skills(team.skills, folder, (*where, "skills"), reader)
     entry = plain_name(team.embedder)
     team.embedder = entry if entry in setup.models else locate(team.embedder.strip(), folder)
     check_url(team.web.search_url, (*where, "web", "search_url"), reader)
@@ -59,6 +60,17 @@ def _knowledge(given: list[str], folder: Path, where: Where, reader: Reader) -> 
     if paths and not any(map(os.path.exists, paths)):
         reader.fault(where, f"There is no file or folder {paths[0]}. 'knowledge' takes paths from {folder}, not globs.")
     return paths
+
+
+def _skills(given: list[str], folder: Path, where: Where, reader: Reader) -> list[str]:
+    """As absolute paths of folders. A SKILL.md stands for its folder."""
+    paths = [path.parent if (path := beside(text, folder)).name == "SKILL.md" else path for text in given]
+    for index, (text, path) in enumerate(zip(given, paths, strict=True)):
+        if not text.strip() or path == Path("/") or path.is_relative_to("/proc") or path.is_relative_to("/dev"):
+            reader.fault((*where, index), f"'skills' cannot take {text!r}. Name a folder, such as ~/.agents/skills.")
+        elif not os.path.isdir(path):  # noqa: PTH112 - pathlib raises for a name that is too long
+            reader.fault((*where, index), f"There is no folder {path}. 'skills' takes paths from {folder}, not globs.")
+    return list(dict.fromkeys(map(str, paths)))
 
 
 def _normalise_agent(name: str, agent: AgentSpec, setup: Setup, where: Where, reader: Reader) -> None:

@@ -10,6 +10,7 @@ from crew.teamfile.document import Where
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
+_WITH_DEFAULT = re.compile(r"\$\{([A-Za-z_]\w*):-((?:\$\{\w+\}|[^{}])*)\}")
 _PASSWORD_NAME = re.compile(r"(secret|password|passwd|authorization|(?<![a-z])pass)$", re.IGNORECASE)
 _KEY_NAME = re.compile(r"((?<!cache_)key|token|credentials?|(?<![a-z])(pat|auth|sig))$", re.IGNORECASE)
 _KEY_VALUE = re.compile(r"[\w+=-][\w+/=.:-]{7,}")
@@ -35,6 +36,15 @@ def expand(value: Any, environ: Mapping[str, str], user: str) -> Any:
         return environ[match[1]]
 
     return map_text(value, lambda text: VARIABLE.sub(look_up, text))
+
+
+def with_defaults(text: str, environ: Mapping[str, str], keep_empty: bool = False) -> str:
+    """Turn each ${VAR:-default} into its default if VAR is unset or empty, and into ${VAR} otherwise."""
+
+    def choose(match: re.Match[str]) -> str:
+        return f"${{{match[1]}}}" if environ.get(match[1]) or (keep_empty and not match[2]) else match[2]
+
+    return _WITH_DEFAULT.sub(choose, text)
 
 
 def texts(value: Any, where: Where = (), label: str = "") -> Iterator[tuple[Where, str, str]]:

@@ -1,4 +1,4 @@
-"""The commands that a team file adds: Python functions, MCP tools and media. Each kind is imported only if used."""
+"""The commands that a team file adds: Python functions, MCP tools, media and skills. Each is imported only if used."""
 
 import importlib
 import os
@@ -21,6 +21,8 @@ from crew.roles.user_commands import MEDIA, RESERVED
 from crew.teamfile.environment import Environment
 from crew.teamfile.schema import McpSpec
 from crew.teamfile.setup import X_KEYS, Setup, beside
+
+_SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 
 
 def preflight(setup: Setup, environment: Environment) -> list[str]:
@@ -61,6 +63,14 @@ async def open_tools(
     commands = _functions(setup)
     if granted.intersection(MEDIA):
         commands += await run_sync(_media, setup, environment, run_folder)
+    usual = [folder for name in _SKILL_FOLDERS if os.path.lexists(folder := workspace / name)]
+    if folders := [*usual, *map(Path, setup.team.skills)]:
+        from crew.tools.skills.command import skill_commands
+
+        notices: list[str] = []  # `notify` belongs to the event loop
+        commands += await run_sync(skill_commands, folders, setup, environment, workspace, notices.append)
+        for notice in notices:
+            notify(notice)
     async with AsyncExitStack() as stack:
         for folder in {Path(file).parent for file in setup.team.tools}:
             from crew.tools.neighbours import importable
@@ -115,17 +125,20 @@ def _granted_servers(setup: Setup, variables: Mapping[str, str]) -> dict[str, Mc
         require_at_start("mcp", "mcp_types")  # the module came with version 2
     for name, spec in servers.items():
         if not spec.url:
-            spec.command = _program(name, spec, setup.folder)
+            folder = beside(spec.cwd, setup.folder)
+            if not os.path.isdir(folder):  # noqa: PTH112 - pathlib raises for a name that is too long
+                raise CrewError(f"{setup.server_label(name)} cannot start: there is no folder {folder}. Fix its `cwd`.")
+            spec.command, spec.cwd = _program(setup.server_label(name), spec, folder), str(folder)
     return servers
 
 
-def _program(name: str, spec: McpSpec, folder: Path) -> str:
+def _program(label: str, spec: McpSpec, folder: Path) -> str:
     """Find a server's program on the PATH, or else in Crew's own Python environment, which need not be activated."""
     path = os.pathsep.join([spec.env.get("PATH", os.environ.get("PATH", "")), str(Path(sys.executable).parent)])
     if found := shutil.which(str(beside(spec.command, folder)) if "/" in spec.command else spec.command, path=path):
         return str(Path(found).absolute())
     hint = "Put its arguments under `args`." if " " in spec.command else "Install it, or give its full path."
-    raise CrewError(f"The MCP server '{name}' cannot start: there is no program '{spec.command}' to run. {hint}")
+    raise CrewError(f"{label} cannot start: there is no program '{spec.command}' to run. {hint}")
 
 
 def require_extras(agents: Iterable[Agent], search_url: str = "") -> list[str]:

@@ -1,4 +1,4 @@
-"""One connection to an MCP server, over stdio or streamable HTTP, from its start to its end."""
+"""One connection to an MCP server, over stdio, streamable HTTP or SSE, from its start to its end."""
 
 import logging
 import math
@@ -14,6 +14,7 @@ import anyio
 import httpx2
 from anyio.streams.memory import MemoryObjectReceiveStream
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from crew.models.proxies import proxy_for
@@ -89,7 +90,8 @@ class Connection:
     async def _stdio(self, log: TextIO) -> AsyncIterator[Any]:
         """The SDK passes on only HOME, PATH and a few such variables."""
         args = ["-IS", str(_WRAPPER), str(os.getpid()), self._spec.command, *self._spec.args]
-        server = StdioServerParameters(command=sys.executable, args=args, env=self._spec.env, cwd=self._folder)
+        folder = self._spec.cwd or self._folder
+        server = StdioServerParameters(command=sys.executable, args=args, env=self._spec.env, cwd=folder)
         async with stdio_client(server, log) as streams:
             self._replies = streams[0]
             yield streams
@@ -97,7 +99,7 @@ class Connection:
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
         async def note_status(response: httpx2.Response) -> None:  # the SDK's errors leave it out
-            if response.request.method == "POST":
+            if response.request.method == "POST" or self._spec.transport == "sse":
                 advice = " Check its `headers`." if response.status_code in (401, 403) else ""
                 self._http_status = f"It answered HTTP {response.status_code}.{advice}" if response.is_error else ""
 
@@ -105,10 +107,12 @@ class Connection:
         timeout = httpx2.Timeout(START_SECONDS, read=None)
         # Given a transport, the client does not apply its own rules to the proxy variables.
         route = httpx2.AsyncHTTPTransport(proxy=proxy_for(self._spec.url))
-        async with (
-            httpx2.AsyncClient(
-                headers=headers, timeout=timeout, transport=route, event_hooks={"response": [note_status]}
-            ) as http,
-            streamable_http_client(self._spec.url, http_client=http, max_sse_event_size=64_000_000) as streams,
-        ):
-            yield streams
+        hooks = {"response": [note_status]}
+        http = httpx2.AsyncClient(headers=headers, timeout=timeout, transport=route, event_hooks=hooks)
+        url, most = self._spec.url, 64_000_000
+        if self._spec.transport == "sse":  # the SDK opens and closes the client
+            async with sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=most) as streams:
+                yield streams
+        else:
+            async with http, streamable_http_client(url, http_client=http, max_sse_event_size=most) as streams:
+                yield streams
