@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer, echo
 
 from crew.cli.console import tell
 from crew.cli.options import RunId, TeamFile, TeamName
+from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL
 from crew.protocols.text import one_line, plain_name, printable
 
@@ -83,10 +84,21 @@ def rate(
 
 def export(
     format: Annotated[
-        Literal["sft", "dpo"], Option(case_sensitive=False, help="sft: good work. dpo: good and bad pairs.")
+        Literal["sft", "dpo", "atif"],
+        Option(case_sensitive=False, help="sft: good work. dpo: good and bad pairs. atif: one run's trajectory."),
     ],
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="For atif: a run's id. The latest by default.")] = None,
 ) -> None:
-    """Print rated work as JSON Lines, for fine-tuning with TRL."""
+    """Print rated work as JSON Lines, for fine-tuning with TRL, or a run as an ATIF trajectory."""
+    if format == "atif":
+        from crew.memory.journal.runs import find_run
+        from crew.runtime.inspection.atif import trajectory
+
+        echo(json.dumps(trajectory(find_run(run))))
+        return
+    if run is not None:
+        raise CrewError(f"{format} is made from all rated runs. Leave the run out, or use --format atif.")
+
     from crew.learning.rated import dpo_rows, rated_work, sft_rows
 
     rows = list((sft_rows if format == "sft" else dpo_rows)(rated_work()))

@@ -1,25 +1,19 @@
 """The conversations that a person has rated, and their export in TRL's conversational form."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
 from typing import Any
 
-from crew.learning.feedback import setup_of
 from crew.memory.journal.runs import RunFolder, all_runs
 from crew.memory.ratings import Rating, ratings_of
 from crew.protocols.conversation import ToolResult
-from crew.protocols.events import AgentLeft, Replied, RunStarted
+from crew.protocols.events import AgentLeft, Replied
+from crew.protocols.prompts import Prompt
 from crew.protocols.state import State
 from crew.protocols.threads import Thread
-from crew.protocols.transcript import Transcript, Transcripts, fold_transcripts
-from crew.roles.toolbox import Toolbox
-from crew.runtime.briefing.requests import offer
-from crew.runtime.briefing.system_prompt import system_prompt
-from crew.teamfile.environment import Environment
-from crew.teamfile.setup import Setup
+from crew.protocols.transcript import Transcript
+from crew.runtime.inspection.replay import Replay, masked_entries
 
 Row = dict[str, Any]
 
@@ -29,7 +23,7 @@ class RatedWork:
     """One conversation that a person has rated."""
 
     rating: Rating
-    setup: Setup
+    prompt: Prompt
     state: State
     thread: Thread
     transcript: Transcript
@@ -42,9 +36,7 @@ class RatedWork:
 
     def messages(self) -> list[Row]:
         """Every step up to the agent's last reply, whatever was summarised on the way."""
-        agent = self.state.agents[self.thread.agent]
-        system = system_prompt(self.setup, self.state, Toolbox(), agent, self.thread.kind)
-        messages: list[Row] = [{"role": "system", "content": system}]
+        messages: list[Row] = [{"role": "system", "content": self.prompt.system}]
         names: dict[str, str] = {}
         for turn in Transcript(self.transcript.brief, self.transcript.exchanges).turns(""):
             if isinstance(turn, Replied):
@@ -61,13 +53,6 @@ class RatedWork:
             messages.pop()
         return messages
 
-    def tools(self) -> list[Row]:
-        agent = self.state.agents[self.thread.agent]
-        return [
-            {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
-            for t in Toolbox().tools(agent, self.thread.kind, offer(self.setup, self.state, self.thread))
-        ]
-
 
 def rated_work() -> list[RatedWork]:
     """In the order in which it was rated."""
@@ -77,7 +62,7 @@ def rated_work() -> list[RatedWork]:
 def sft_rows(rated: Iterable[RatedWork]) -> Iterator[Row]:
     for work in rated:
         if work.rating.good:
-            yield {"messages": work.messages(), "tools": work.tools()}
+            yield {"messages": work.messages(), "tools": work.prompt.functions()}
 
 
 def dpo_rows(rated: Iterable[RatedWork]) -> Iterator[Row]:
@@ -86,28 +71,28 @@ def dpo_rows(rated: Iterable[RatedWork]) -> Iterator[Row]:
     for (job, good), work in latest.items():
         if good and (bad := latest.get((job, False))):
             chosen, rejected = work.messages(), bad.messages()
-            yield {"prompt": chosen[:2], "chosen": chosen[2:], "rejected": rejected[2:], "tools": work.tools()}
+            tools = work.prompt.functions()
+            yield {"prompt": chosen[:2], "chosen": chosen[2:], "rejected": rejected[2:], "tools": tools}
 
 
 def _work_in(run: RunFolder) -> Iterable[RatedWork]:
     """A task's own rating wins over the run's."""
     if not (ratings := ratings_of(run)):
         return ()
-    secrets = Environment(setup_of(run.state(only=[RunStarted]))).secrets  # some may have become known since
+    entries = masked_entries(run)
 
     @cache
-    def fold(last: int) -> tuple[State, Transcripts]:
-        with closing(run.journal()) as journal:
-            events = (event for _, event in takewhile(lambda entry: entry[0] <= last, journal.read()))
-            return fold_transcripts(secrets.scrub_event(e) for e in events if not isinstance(e, AgentLeft))
+    def fold(last: int) -> Replay:
+        return Replay(event for seq, event in entries if seq <= last and not isinstance(event, AgentLeft))
 
     found = {}
     for rating in ratings:
-        state, transcripts = fold(rating.seq)
-        setup = setup_of(state)
-        for thread in _covered(rating, state):
-            if any(exchange.reply for exchange in transcripts[thread.id].exchanges):
-                found[thread.id] = RatedWork(rating, setup, state, thread, transcripts[thread.id])
+        replay = fold(rating.seq)
+        for thread in _covered(rating, replay.state):
+            transcript = replay.transcripts[thread.id]
+            if any(exchange.reply for exchange in transcript.exchanges):
+                prompt = replay.prompts.of(thread.id) or replay.rebuilt_prompt(thread)
+                found[thread.id] = RatedWork(rating, prompt, replay.state, thread, transcript)
     return found.values()
 
 

@@ -1,11 +1,13 @@
 """One model call of a conversation: builds the request, fits it into the context window, and records the reply."""
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from crew.models.gateway import Gateway, Model, PricedRequest
 from crew.models.provider import Listener, Overflow, Refused
-from crew.protocols.conversation import Completion, Request
+from crew.protocols.conversation import Completion, Request, Tool
 from crew.protocols.events import Compacted, Dropped, MessagesRead, Noted, Replied, Shortened, Warned
+from crew.protocols.prompts import Prompts
 from crew.protocols.records import Cost
 from crew.protocols.threads import Thread
 from crew.roles.catalog import prompt_text
@@ -30,6 +32,7 @@ _CUT_OFF = (
     "Think less at length, and write a long file in several parts."
 )
 _EMPTY = "Your reply was empty. Go on with a command."
+_PROMPTS: WeakKeyDictionary[LiveJournal, Prompts] = WeakKeyDictionary()  # those that each run has recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,7 @@ class ModelTurn:
         self._stale = Stale(self.transcript)
         self._counted: _Sent | None = None
         self._last: tuple[Model, Request, int] | None = None
+        self._prompted: tuple[str, tuple[Tool, ...]] | None = None
 
     async def take(self) -> None:
         """Record a usable reply. Raises `Refused` if this conversation cannot get one."""
@@ -96,8 +100,17 @@ class ModelTurn:
             start_loading()
         if priced.worst.input_tokens > model.room * 0.9 and self._estimate() > model.room * 0.9:
             await self._make_room(model)
-            return self._price(model)
+            priced = self._price(model)
+        assert self._last is not None
+        self.record_prompt(self._last[1])
         return priced
+
+    def record_prompt(self, request: Request) -> None:
+        """Record the parts of a request that are not made of events, if they have changed."""
+        if (prompted := (request.system, request.tools)) != self._prompted:
+            self._prompted, prompts = prompted, _PROMPTS.setdefault(self._journal, Prompts())
+            self._journal.note(event := prompts.event_for(self.thread_id, request, self._journal.secrets))
+            prompts.apply(event)
 
     async def _make_room(self, model: Model) -> None:
         """Take the steps that cost least first, until the request fits."""
