@@ -4,7 +4,7 @@ import json
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
@@ -27,6 +27,7 @@ class Request:
     task: str  # "" for the manager
     messages: list[dict[str, Any]]  # each has a `role` and a `content`, as in OpenAI's chat API
     tools: list[str]  # the names of the commands on offer
+    images: list[bytes] = field(default_factory=list, repr=False)  # each a PNG or a JPEG, in order
 
     @property
     def text(self) -> str:
@@ -66,7 +67,8 @@ class Script:
     def prepare(self, request: conversation.Request) -> Prepared:
         """Called by Crew, as for any provider."""
         agent, task = (unquote(request.headers.get(name, "")) for name in ("X-Crew-Agent", "X-Crew-Task"))
-        seen = Request(agent, task, list(_messages(request)), [tool.name for tool in request.tools])
+        images = [request.images[image.version] for image in conversation.images_in(request.turns)]
+        seen = Request(agent, task, list(_messages(request)), [tool.name for tool in request.tools], images)
         return _Prepared(seen, len(json.dumps(seen.messages)), self._reply)
 
     async def aclose(self) -> None:
@@ -98,6 +100,7 @@ class _Prepared:
     request: Request
     size: int
     reply: Callable[[Request], list[str | Call]]
+    image_tokens = 0
 
     async def send(self, listener: Listener) -> conversation.Completion:
         parts = self.reply(self.request)
@@ -116,6 +119,8 @@ def _messages(request: conversation.Request) -> Iterator[dict[str, Any]]:
     for turn in request.turns:
         if isinstance(turn, str):
             yield {"role": "user", "content": turn}
+        elif isinstance(turn, conversation.ToolResult) and not turn.call:
+            yield {"role": "user", "content": turn.text}
         elif isinstance(turn, conversation.ToolResult):
             yield {"role": "tool", "content": turn.text, "tool_call_id": turn.call}
         else:

@@ -1,23 +1,35 @@
 """A provider-neutral request and its answer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from crew.protocols.events import CommandFinished, Replied
-from crew.protocols.records import Call, Cost, Record, ThreadKind
+from crew.protocols.records import Call, Cost, Image, Record, ThreadKind
 from crew.protocols.threads import TaskState
 
 
 class ToolResult(Record, frozen=True):
-    call: str
+    call: str  # "" for the user's side, when it has images
     text: str
     ok: bool = True
     no_change: bool = False  # as in `Result`
+    images: tuple[Image, ...] = ()
 
 
 # Plain text is the user's side: a brief, a message, a note from Crew.
 Turn = str | Replied | ToolResult
+
+
+def images_in(turns: Iterable[Turn]) -> list[Image]:
+    return [image for turn in turns if isinstance(turn, ToolResult) for image in turn.images]
+
+
+def without_images(turn: Turn, note: str, keep: tuple[Image, ...] = ()) -> Turn:
+    """The turn with a note in place of its images, if it has any."""
+    if not isinstance(turn, ToolResult) or not turn.images:
+        return turn
+    return ToolResult(turn.call, f"{turn.text}\n{note}", turn.ok, turn.no_change, keep)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +68,7 @@ class Request:
     memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
     situation: Callable[[], Situation] | None = field(default=None, compare=False, repr=False)
     earlier_attempts: int = 0  # how many conversations have failed at this task
+    images: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # those of its turns, by version
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,12 @@ from msgspec import Struct, field
 
 from crew.protocols.records import (
     Agent,
+    Attachment,
     Awaited,
     Budget,
     Call,
     Cost,
+    Image,
     Outcome,
     OwedOutput,
     RunStatus,
@@ -44,6 +46,7 @@ class RunStarted(Event, frozen=True):
     secret_names: tuple[str, ...] = ()  # environment variables whose values must never be recorded
     branch: str = ""  # the branch to create when the run is done; the workspace is then a private copy
     checkout: str = ""  # the folder that it is a copy of
+    attachments: tuple[Attachment, ...] = ()
 
 
 class RunResumed(Event, frozen=True):
@@ -305,6 +308,7 @@ class CommandFinished(Event, frozen=True):
     no_change: bool = False
     part: tuple[int, int] | None = None  # as in `Result`; (0, 0) if it is not known which lines
     whole: str = ""  # what `text` was cut from, unless that can be read from a file
+    images: tuple[Image, ...] = ()
 
 
 class Noted(Event, frozen=True):
@@ -330,6 +334,12 @@ class Dropped(Event, frozen=True):
 
     upto: int
     unread: tuple[str, ...] = ()  # as in `Compacted`
+
+
+class ImagesDropped(Event, frozen=True):
+    """Requests no longer show the images in the results of the exchanges before `upto`."""
+
+    upto: int
 
 
 class Shortened(Event, frozen=True):
@@ -376,6 +386,6 @@ AnyEvent = (
     | Message | Answered | BudgetSet | PauseSet | StopAsked | CancelAsked
     | Planned | TaskEnded | Retried | Decided | Checked | ProbeStarted | Probed | FileChanged | LinksSeen
     | ThreadOpened | ThreadClosed | Prompted | Replied | CommandStarted | CommandFinished | Noted | MessagesRead
-    | Compacted | Dropped | Shortened | ContextSwitched | Waiting | Asked
+    | Compacted | Dropped | ImagesDropped | Shortened | ContextSwitched | Waiting | Asked
     | CallStarted | CallEnded
 )  # fmt: skip

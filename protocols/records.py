@@ -98,6 +98,28 @@ class Outcome(Record, frozen=True):
     output: Any = None  # the run's, from a conversation that owes it
 
 
+class Image(Record, frozen=True):
+    """An image as models are shown it."""
+
+    version: str  # names its bytes in the run's store of files
+    media_type: str
+    width: int
+    height: int
+
+    @property
+    def tokens(self) -> int:
+        """About how much of a context window it takes."""
+        return 85 + self.width * self.height // 750
+
+
+class Attachment(Record, frozen=True):
+    """A file that goes with the goal: a document or an image."""
+
+    name: str
+    version: str = ""  # names a document's text in the run's store of files
+    image: Image | None = None
+
+
 class Result(Record, frozen=True):
     """What a command gives back."""
 
@@ -110,6 +132,7 @@ class Result(Record, frozen=True):
     exit_code: int | None = None  # of a program that ran to its end
     no_change: bool = False  # an edit that would have left its file as it is
     part: tuple[int, int] | None = None  # the first and last line shown of a file in `seen`, if that was not all of it
+    images: tuple[bytes, ...] = ()  # image files, which the run's process reads, scales and stores
 
 
 class Step(Record, frozen=True):

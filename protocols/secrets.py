@@ -42,7 +42,19 @@ _PROSE = frozenset(
 _NAMES = frozenset(
     {"type", "kind", "status", "thread", "run", "team", "id", "ids", "task", "call", "agent", "parent", "from", "to"}
     | {"name", "role", "model", "starter", "needs", "behind", "commands", "secret_names", "replaced"}
-    | {"path", "before", "after", "seen", "unread", "folder", "workspace", "checkout", "branch"}
+    | {
+        "path",
+        "before",
+        "after",
+        "seen",
+        "unread",
+        "folder",
+        "workspace",
+        "checkout",
+        "branch",
+        "version",
+        "media_type",
+    }
 )
 _FREE_FORM = frozenset({"args", "extra", "setup", "schema", "output", "tools"})  # their keys are data, not fields
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from crew.protocols import events as ev
-from crew.protocols.conversation import ToolResult, Turn
-from crew.protocols.records import HUMAN, Step
+from crew.protocols.conversation import ToolResult, Turn, without_images
+from crew.protocols.records import HUMAN, Attachment, Image, Step
 from crew.protocols.shortening import BULKY, as_text, shorten, shorten_markdown, shorten_together, stub
 from crew.protocols.state import State
 from crew.protocols.text import approves, one_line
+
+_IMAGE_DROPPED = "[Crew dropped the image to save room. To see it again, repeat the call.]"
 
 
 @dataclass(slots=True)
@@ -39,7 +41,8 @@ class Exchange:
             yield reply if reply.model == model else _without_provider_fields(reply)
             for number, call in enumerate(reply.calls):
                 if number < len(texts):
-                    yield ToolResult(call.id, texts[number], self.results[number].ok, self.results[number].no_change)
+                    result = self.results[number]
+                    yield ToolResult(call.id, texts[number], result.ok, result.no_change, result.images)
                 else:
                     yield ToolResult(call.id, "Not run: the turn had ended.")
             if not reply.calls:
@@ -61,6 +64,9 @@ class Exchange:
         """The size in characters of the longest of the parts that `width` limits."""
         results, told = (sum(len(each.text) for each in part) for part in (self.results, self.told))
         return max(len(self.reply.text) if self.reply else 0, sum(self._argument_sizes()), results, told)
+
+    def images(self) -> list[Image]:
+        return [image for result in self.results for image in result.images]
 
     def files_read(self, numbers: Iterable[int] | None = None) -> set[str]:
         results = self.results if numbers is None else [self.results[number] for number in numbers]
@@ -91,6 +97,8 @@ class Exchange:
         if not self.reply.calls:
             return Step("reply", {"text": self.reply.text}, result)
         call = self.reply.calls[index]
+        for image in self.results[index].images:  # or each new screenshot would look like the same result again
+            result += f"\n[image {image.version[:8]}]"
         return Step(call.name, call.args, result, self.results[index].exit_code)
 
     def steps(self) -> Iterator[Step]:
@@ -108,6 +116,9 @@ class Transcript:
     dropped: int = 0  # those before this one have stubs for their bulky texts
     width: int = 0  # the characters that the brief, the summary and what was laid down each get; 0 is no limit
     widths: dict[int, int] = field(default_factory=dict)  # the same, for the exchanges that have been cut
+    attachments: tuple[Attachment, ...] = ()  # the goal's
+    has_images: bool = False  # whether it has ever had one
+    images_dropped: int = 0  # the exchanges before this one no longer show their images
     _settled: list[Turn] = field(default_factory=list)  # the turns that can no longer change, kept for speed
     _settled_for: str | None = None  # the model
     _settled_upto: int = 0
@@ -122,7 +133,10 @@ class Transcript:
         return [*self._settled, *self.turns_of(last, model)]
 
     def turns_of(self, index: int, model: str = "") -> Iterator[Turn]:
-        return self.exchanges[index].turns(model, index, self.widths.get(index, 0), index < self.dropped)
+        turns = self.exchanges[index].turns(model, index, self.widths.get(index, 0), index < self.dropped)
+        if self.has_images and index < max(self.dropped, self.images_dropped):
+            return (without_images(turn, _IMAGE_DROPPED) for turn in turns)
+        return turns
 
     def laid_down(self) -> list[str]:
         """What no summary replaces: a person's messages and answers, and the instructions for subfolders."""
@@ -154,10 +168,12 @@ class Transcript:
             if exchange.reply and exchange.reply.model in entries:
                 exchange.reply = _without_provider_fields(exchange.reply)
 
-    def abridge(self, event: ev.Compacted | ev.Dropped | ev.Shortened) -> None:
+    def abridge(self, event: ev.Compacted | ev.Dropped | ev.ImagesDropped | ev.Shortened) -> None:
         self.unsettle()
         if isinstance(event, ev.Dropped):
             self.dropped = event.upto
+        elif isinstance(event, ev.ImagesDropped):
+            self.images_dropped = event.upto
         elif isinstance(event, ev.Shortened):
             self.width = min(event.width, self.width or event.width)
             for index in range(self.start, len(self.exchanges)):
@@ -174,15 +190,20 @@ class Transcript:
         if width := self.width:
             brief, summary = shorten_markdown(brief, width, "brief"), shorten(summary, width, "summary")
             kept = shorten_together(kept, width, "kept")
-        return [brief, *kept, f"Your earlier steps, summarised:\n{summary}"] if self.start else [brief]
+        given: list[Turn] = [brief, *(_attached(each.name, each.image) for each in self.attachments if each.image)]
+        return [*given, *kept, f"Your earlier steps, summarised:\n{summary}"] if self.start else given
 
 
 class Transcripts(dict[str, Transcript]):
     """The transcript of each conversation, by thread id."""
 
+    _attachments: tuple[Attachment, ...] = ()
+
     def apply(self, event: ev.Event, state: State) -> None:
         if isinstance(event, ev.ThreadOpened):
-            self[event.thread] = Transcript(event.brief, answers=state.answers)
+            attached = () if event.kind == "reflection" else self._attachments  # it judges the steps, not the work
+            seen = any(each.image for each in attached)
+            self[event.thread] = Transcript(event.brief, answers=state.answers, attachments=attached, has_images=seen)
         elif isinstance(event, ev.Answered):  # a post, which must mean the same wherever it lands
             if (asked := state.asked_by_id.get(event.id)) and asked.thread in self:
                 self[asked.thread].unsettle()
@@ -196,14 +217,17 @@ class Transcripts(dict[str, Transcript]):
                     transcript.exchanges.append(Exchange(event))
                 case ev.CommandFinished():
                     last.results.append(event)
+                    transcript.has_images |= bool(event.images)
                 case ev.Asked():
                     last.asked.setdefault(len(last.results), []).append(event)
                 case ev.Noted():
                     last.told.append(event)
                 case ev.MessagesRead():
                     last.told += [state.mail.messages[id] for id in event.ids]
-                case ev.Compacted() | ev.Dropped() | ev.Shortened():
+                case ev.Compacted() | ev.Dropped() | ev.ImagesDropped() | ev.Shortened():
                     transcript.abridge(event)
+        elif isinstance(event, ev.RunStarted):
+            self._attachments = event.attachments
 
 
 def fold_transcripts(events: Iterable[ev.Event]) -> tuple[State, Transcripts]:
@@ -235,6 +259,11 @@ def told_step(told: ev.Noted | ev.Message) -> Step:
     if isinstance(told, ev.Message):
         return Step("message", {"from": told.sender}, told.text)
     return Step(told.kind, {}, told.text)
+
+
+def _attached(name: str, image: Image) -> ToolResult:
+    text = f"[Crew] The user attached the image {name} to the goal. It is not in the workspace."
+    return ToolResult("", text, images=(image,))
 
 
 def _result_text(result: ev.CommandFinished) -> str:

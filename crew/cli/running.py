@@ -37,6 +37,9 @@ def run(
         str | None, Argument(help="What the team is to achieve, or - to read stdin. By default, the team's own goal.")
     ] = None,
     goal_file: Annotated[Path | None, Option(metavar="FILE", help="A text file that holds the goal.")] = None,
+    attach: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="An image or a document that goes with the goal. Repeatable.")
+    ] = None,
     file: TeamFile = None,
     team: TeamName = None,
     workspace: Annotated[
@@ -88,6 +91,10 @@ def run(
         output=read_schema(output_schema) if output_schema else None,
     )
     goal = read_goal(goal, goal_file)
+    if attach:
+        from crew.launch import attachments
+
+        attached = attachments.read_attachments(attach)
     if refine:
         if branch is not None:
             from crew.launch.branches.private_copy import source_for
@@ -95,6 +102,8 @@ def run(
             source_for(branch, workspace)  # refining costs money
         setup, goal = refined(setup, goal, unattended)
     launch = start(setup, goal, workspace, id, tell, engine, scheduler, branch)
+    if attach:
+        attachments.attach(launch, attached)
     if workspace is None and branch is None and _in_a_repository():
         notice = f"This run works in an empty folder, {launch.root}. To work on this repository, run with `-w .`"
         launch.opening.append(Alert("notice", "", notice))

@@ -86,8 +86,9 @@ class Gateway:
                 model, failures = serving, 0
             try:
                 return model, await self._try(model, caller)
-            except Adapted:
-                continue
+            except Adapted as fault:
+                if fault.notice:
+                    self._notify(fault.notice)
             except Exhausted as fault:
                 self._give_up(model, str(fault), fault)
             except Fatal as fault:
@@ -146,7 +147,8 @@ class Gateway:
                     break
             priced = await caller.compose(model)
             window, markup = model.window, model.meter.markup
-        await self._learn(model, caller.thread_id, priced.prepared.size, completion, window)
+        text_size = priced.prepared.size - priced.prepared.image_tokens
+        await self._learn(model, caller.thread_id, text_size, completion, window)
         return completion
 
     def _ask_for_less(self, model: Model, fault: Exhausted, asked: Cost, window: int) -> None:

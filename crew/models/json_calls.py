@@ -18,12 +18,13 @@ _PROBLEM = f"That reply held no command that could be read, so nothing was run. 
 
 
 def to_plain(request: Request) -> Request:
-    """The same request with no tools, no calls and no results: only texts."""
+    """The same request with no tools, no calls and no results: only texts and images."""
     names: dict[str, str] = {}
     turns: list[Turn] = []
     for turn in request.turns:
         if isinstance(turn, ToolResult):
-            turn = f"Result of {names[turn.call]}:\n{turn.text}" if turn.call in names else turn.text
+            text = f"Result of {names[turn.call]}:\n{turn.text}" if turn.call in names else turn.text
+            turn = ToolResult("", text, images=turn.images) if turn.images else text
         elif isinstance(turn, Replied) and turn.calls:
             names.update((call.id, call.name) for call in turn.calls)
             lines = [_as_json(call, "" if index else turn.text) for index, call in enumerate(turn.calls)]

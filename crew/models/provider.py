@@ -30,6 +30,10 @@ class Transient(Fault):
 class Adapted(Fault):
     """The provider has learnt a quirk of this server, so the call is retried at once in the new form."""
 
+    def __init__(self, message: str, usage: Cost | None, notice: str = "") -> None:
+        super().__init__(message, usage)
+        self.notice = notice  # for the person, if the new form leaves something out
+
 
 class Overflow(Fault):
     """The conversation is longer than the model takes."""
@@ -71,7 +75,11 @@ class Prepared(Protocol):
 
     @property
     def size(self) -> int:
-        """Its length in bytes, which no tokenizer's count exceeds."""
+        """Its length in bytes, which no tokenizer's count exceeds. Images count as `image_tokens` instead."""
+
+    @property
+    def image_tokens(self) -> int:
+        """The most that its images can be billed as."""
 
     async def send(self, listener: Listener) -> Completion:
         """Make one attempt, which cancellation aborts. Raises a `Fault`."""

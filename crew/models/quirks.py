@@ -62,7 +62,7 @@ class Quirks:
     """The known quirks of one server. They only grow, which bounds how often a request is adapted."""
 
     # Keys of _FLAGS; "other_limit", for the output limit's second name; "responses", for a model that needs that API;
-    # and "no_reasoning", for a server that takes none back.
+    # "no_reasoning", for a server that takes none back; and "one_image" and "no_images".
     flags: frozenset[str] = frozenset()
     dropped: frozenset[str] = frozenset()  # fields that the server refuses
     efforts: frozenset[str] = frozenset()  # efforts of reasoning that the model refuses

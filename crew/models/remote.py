@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from crew.models import json_calls
+from crew.models import json_calls, vision
 from crew.models.call_parsing import understand
 from crew.models.diagnosis import ServerError, diagnose, label, redact, truncation
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
-from crew.models.provider import Adapted, Fault, Listener, Transient
+from crew.models.provider import Adapted, Exhausted, Fault, Listener, Overflow, Transient
 from crew.models.provider_fields import ProviderFields, without_fields
 from crew.models.quirks import Quirks, learn_from, needs_responses, refused_efforts, refuses_reasoning
 from crew.models.reader import ReplyReader
 from crew.models.reasoning import effort
 from crew.models.transport import Transport
-from crew.protocols.conversation import Completion, Request
+from crew.protocols.conversation import Completion, Request, images_in
 from crew.protocols.events import Replied
 from crew.teamfile.apis import APIS
 
@@ -65,6 +65,7 @@ class Remote:
         """`defaults` are more fields for the body, which the entry's `params` override."""
         spec, quirks, route = self._endpoint.spec, self._quirks, self._routes[-1]
         wire = self._fields.outgoing(request, with_reasoning="no_reasoning" not in quirks.flags)
+        wire, image_tokens = self._with_images_it_takes(wire) if wire.images else (wire, 0)
         wire = json_calls.to_plain(wire) if spec.tool_calls == "json" else wire
         body = {"model": spec.name, **route.api.body(wire, self._endpoint, quirks), **defaults, **spec.params}
         if "responses" in quirks.flags and "reasoning_effort" in body:  # `params` were written for Chat Completions
@@ -73,7 +74,17 @@ class Remote:
             body |= {"stream": True, **route.api.stream_fields}
         for name in quirks.dropped if wire.tools else quirks.dropped | _TOOL_PARAMS:
             body.pop(name, None)
-        return PreparedPost(self, route, request, wire, quirks, tuple(body), encode(body))
+        return PreparedPost(self, route, request, wire, quirks, tuple(body), encode(body), image_tokens)
+
+    def _with_images_it_takes(self, request: Request) -> tuple[Request, int]:
+        """Also gives the most tokens that they can cost."""
+        if not vision.can_see(self._endpoint):
+            return vision.in_words(request), 0
+        # Those that a quirk leaves out count too: a request is priced by how much it has grown since the last.
+        tokens = sum(vision.most_tokens(image, self._endpoint.spec.name) for image in images_in(request.turns))
+        if "no_images" in self._quirks.flags:
+            return vision.in_words(request), tokens
+        return vision.latest_only(request) if "one_image" in self._quirks.flags else request, tokens
 
     async def aclose(self) -> None:
         for route in self._routes:
@@ -111,11 +122,26 @@ class Remote:
             raise Transient(f"{label(self._endpoint)} broke off its reply. Check the server and the network.", None)
 
     def _fault(self, error: ServerError, post: "PreparedPost") -> Fault:
+        if post.wire.images and (adapted := self._send_fewer_images(error, post)):
+            return adapted
         if self._adapt(error, post):
             message = redact(error.message, self._endpoint)
             return Adapted(f"{label(self._endpoint)} wants its requests in another form ({message}).", error.usage)
         untried = not self._has_answered and not any(isinstance(turn, Replied) for turn in post.request.turns)
         return diagnose(error, self._endpoint, untried)
+
+    def _send_fewer_images(self, error: ServerError, post: "PreparedPost") -> Adapted | None:
+        """If the images were refused, go on with only the latest, and after that with none."""
+        endpoint, sent = self._endpoint, len(images_in(post.wire.turns))
+        if not sent or not vision.is_about_images(error.status, error.text, endpoint.spec.name):
+            return None
+        if error.status != 413 and isinstance(diagnose(error, endpoint, untried=False), Overflow | Exhausted):
+            return None  # such an error may count the images among the rest
+        flag, way = ("one_image", "only the latest one") if sent > 1 else ("no_images", "a note in place of each")
+        text = f"{label(endpoint)} refused images ({redact(error.message, endpoint)}), so it now gets {way}."
+        notice = "" if flag in self._quirks.flags else text
+        self._quirks |= Quirks(frozenset({flag}))
+        return Adapted(text, error.usage, notice)
 
     def _adapt(self, error: ServerError, post: "PreparedPost") -> bool:
         """Learn from a refusal. True if the request would now be sent in another form."""
@@ -149,10 +175,11 @@ class PreparedPost:
     quirks: Quirks
     fields: tuple[str, ...]
     body: bytes
+    image_tokens: int
 
     @property
     def size(self) -> int:
-        return len(self.body)
+        return len(self.body) + self.image_tokens - (vision.encoded_size(self.wire) if self.wire.images else 0)
 
     async def send(self, listener: Listener) -> Completion:
         return await self.remote.send(self, listener)

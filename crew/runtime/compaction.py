@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from crew.protocols.conversation import Request, Turn
+from crew.protocols.conversation import Request, Turn, images_in
 from crew.protocols.records import Step
 from crew.protocols.text import clip
 from crew.protocols.transcript import Exchange, Transcript
@@ -12,7 +12,9 @@ from crew.runtime.tokens import count_tokens
 
 
 def tokens_in(turns: Iterable[Turn]) -> int:
-    return sum(count_tokens(msgspec.json.encode(turn).decode()) + 8 for turn in turns)
+    turns = list(turns)
+    words = sum(count_tokens(msgspec.json.encode(turn).decode()) + 8 for turn in turns)
+    return words + sum(image.tokens for image in images_in(turns))
 
 
 def tokens_in_request(request: Request) -> int:

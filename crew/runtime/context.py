@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from crew.models.provider import Refused
 from crew.protocols import events as ev
 from crew.protocols.errors import CommandError, CrewError
-from crew.protocols.records import Agent, Awaited, Call, Cost, Outcome, Result, Task, ThreadKind, WebAccess
+from crew.protocols.records import Agent, Awaited, Call, Cost, Image, Outcome, Result, Task, ThreadKind, WebAccess
 from crew.protocols.spending import Reservation
 from crew.protocols.text import plain_name
 from crew.protocols.threads import Thread
@@ -15,7 +15,7 @@ from crew.roles.loop import converse, run_command
 from crew.roles.task_reports import report, tally
 from crew.roles.verification.citations import given_links
 from crew.roles.verification.run_output import accepted_by
-from crew.runtime import rereading, results
+from crew.runtime import images, rereading, results
 from crew.runtime.briefing.board import Board
 from crew.runtime.briefing.instructions import subfolder_instructions
 from crew.runtime.model_turn import ModelTurn
@@ -50,7 +50,11 @@ class LocalContext:
         self._uninstructed: set[str] = set()
         self._review = Review(self)
         self._board = Board(self.state, thread.task_id)
-        self._turn = ModelTurn(thread, run.journal, run.gateway, run.requests, run.waits, run.drafts)
+        self._turn = self._new_turn()
+
+    def _new_turn(self) -> ModelTurn:
+        run = self.run
+        return ModelTurn(self.own, run.journal, run.gateway, run.requests, run.waits, run.drafts)
 
     @property
     def final_check(self) -> str:
@@ -88,6 +92,8 @@ class LocalContext:
                 self.note(event)
         if not reason:
             self._tell_of_teammates()
+            if self._turn.transcript.has_images:
+                self._drop_old_images()
             try:
                 with self.interruptible():
                     await self._turn.take()
@@ -112,6 +118,11 @@ class LocalContext:
         if news := self._board.news(self._turn.transcript.start):
             self.note(ev.Noted("board", news, thread=self.own.id))
 
+    def _drop_old_images(self) -> None:
+        if upto := images.drop_point(self._turn.transcript, self.run.gateway.serving(self._turn.entry).room):
+            self.note(ev.ImagesDropped(upto, thread=self.own.id))
+            self._turn = self._new_turn()  # the next request does not extend the last, so it is priced afresh
+
     def person_has_written(self) -> bool:
         self.collect_mail()
         return self.state.mail.due_from_person(self.own)
@@ -121,6 +132,10 @@ class LocalContext:
         return await run_command(self, command, command.check(call.args))
 
     async def conclude(self, result: Result) -> None:
+        room = self.run.gateway.serving(self._turn.entry).room
+        shown: tuple[Image, ...] = ()
+        if result.images:
+            result, shown = await images.take_images(result, self.run.workspace.versions, self._turn.transcript, room)
         result = accepted_by(self.run.setup.program.check_output, self.own, result)
         if result.outcome and self.person_has_written():
             result = Result(_UNREAD if result.ok else f"{result.text}\n{_UNREAD}", ok=False)
@@ -128,8 +143,8 @@ class LocalContext:
             return
         paths = [*result.seen, *(change.path for change in self.own.did(ev.FileChanged))]
         self.run.env_files.refresh(paths, everything=result.exit_code is not None)
-        room = self.run.gateway.serving(self._turn.entry).room
-        finished = results.finished(result, self.secrets.scrub(result.text), self.own, self._turn.transcript, room)
+        text = self.secrets.scrub(result.text)
+        finished = results.finished(result, text, self.own, self._turn.transcript, room, shown)
         if finished.whole and any(len(self.state.answers.get(each.id, "")) > room for each in self.own.did(ev.Asked)):
             self._turn.warn_of_cut()
         self.note(finished)
@@ -210,6 +225,8 @@ class LocalContext:
         model, transcript = self.run.gateway.serving(self._turn.entry), self._turn.transcript
         texts = dict(rereading.earlier_texts(transcript))
         texts["system"] = self.secrets.scrub(self.run.requests.system(self.own, model.endpoint.short))
+        for key, (_, text) in self.run.requests.attached.texts(transcript.attachments).items():
+            texts[key] = text
         if (name := plain_name(what)) in texts:
             return rereading.page(name, texts[name], start, min(model.room * 3 // 4, _PAGE))
         found = rereading.search(dict(rereading.earlier_texts(transcript, hidden_only=True)), what)

@@ -1,7 +1,7 @@
 """Fits a command's result into its share of the context window, before it is recorded."""
 
 from crew.protocols.events import CommandFinished
-from crew.protocols.records import Result
+from crew.protocols.records import Image, Result
 from crew.protocols.shortening import shorten
 from crew.protocols.text import clip
 from crew.protocols.threads import Thread
@@ -11,7 +11,9 @@ _LEAST_SHARE = 300  # characters
 _MOST_KEPT = 1_000_000
 
 
-def finished(result: Result, text: str, thread: Thread, transcript: Transcript, room: int) -> CommandFinished:
+def finished(
+    result: Result, text: str, thread: Thread, transcript: Transcript, room: int, images: tuple[Image, ...] = ()
+) -> CommandFinished:
     """The event for the current call. `text` is the result's, masked, and `room` is the model's, in tokens.
 
     At one character to a token of room, a result takes about a quarter of the window. Those of one reply share
@@ -31,4 +33,4 @@ def finished(result: Result, text: str, thread: Thread, transcript: Transcript, 
             part, whole = (0, 0) if result.seen else None, clip(text, _MOST_KEPT)
             text = shorten(text, share, result_name(len(transcript.exchanges) - 1, len(earlier)))
     marks = result.ok, result.setback, result.rest, result.seen, result.exit_code, result.no_change, part
-    return CommandFinished(thread.pending[0].id, text, *marks, whole, thread=thread.id)
+    return CommandFinished(thread.pending[0].id, text, *marks, whole, images, thread=thread.id)

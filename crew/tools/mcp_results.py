@@ -1,4 +1,4 @@
-"""Turns the result of an MCP tool into text for an agent."""
+"""Turns the result of an MCP tool into text and images for an agent."""
 
 import base64
 import contextlib
@@ -9,25 +9,45 @@ from mcp import types
 from mcp.client import MCPMessage, SendNext
 
 from crew.protocols.records import Result
+from crew.roles.files.images import is_image
 
 
 async def as_text(message: MCPMessage[Any], send: SendNext) -> dict[str, Any]:
-    """Middleware that makes text of a result before the SDK, which refuses all of it for one odd part."""
+    """Middleware that leaves only text and images before the SDK, which refuses all of it for one odd part."""
     result = await send(message)
     if message.method != "tools/call" or result.get("resultType", "complete") != "complete":
         return result
     content, data = result.get("content") or [], result.get("structuredContent")
-    parts = [_text(block) for block in (content if isinstance(content, list) else [content])]
+    parts: list[str] = []
+    images: list[dict[str, str]] = []
+    for block in content if isinstance(content, list) else [content]:
+        if image := _image(block):
+            images.append(image)
+        parts.append(f"[Image {len(images)}]" if image else _text(block))
     if data is not None and not _repeats(data, parts):
         parts.append(json.dumps(data, ensure_ascii=False))
     rest = {key: value for key, value in result.items() if key != "structuredContent"}
-    return rest | {"content": [{"type": "text", "text": "\n".join(parts)}], "isError": bool(result.get("isError"))}
+    return rest | {
+        "content": [{"type": "text", "text": "\n".join(parts)}, *images],
+        "isError": bool(result.get("isError")),
+    }
 
 
 def read_result(answer: types.CallToolResult) -> Result:
     text = "\n".join(block.text for block in answer.content if isinstance(block, types.TextContent))
     empty = "It failed, and gave no reason." if answer.is_error else "Done, with no result."
-    return Result(text or empty, ok=not answer.is_error)
+    images = tuple(base64.b64decode(block.data) for block in answer.content if isinstance(block, types.ImageContent))
+    return Result(text or empty, ok=not answer.is_error, images=images)
+
+
+def _image(block: Any) -> dict[str, str] | None:
+    """The block as the SDK takes an image, if it holds one. Its bytes decide, whatever type it claims."""
+    match block:
+        case {"type": "image", "data": str(data)} | {"type": "resource", "resource": {"blob": str(data)}}:
+            with contextlib.suppress(ValueError):
+                if is_image(base64.b64decode(data)):
+                    return {"type": "image", "data": data, "mimeType": "image/*"}
+    return None
 
 
 def _text(block: Any) -> str:

@@ -20,6 +20,7 @@ from crew.protocols.secrets import Secrets
 from crew.roles.command import builtin
 from crew.roles.commands.editing.excerpts import around
 from crew.roles.files.documents import document_text, is_html, kind_of
+from crew.roles.files.images import is_image, require_small
 from crew.roles.files.long_lines import shorten
 from crew.roles.files.names import appearance
 from crew.roles.files.notebooks import open_text
@@ -55,13 +56,15 @@ async def read_file(
     column: int = 1,
     strip_html: bool = False,
 ) -> Result:
-    """Read a text, PDF, Word or Excel file."""
+    """Read a text, image, PDF, Word or Excel file."""
     workspace = ctx.workspace
     path = workspace.locate(path)
     try:
         data, version = workspace.read(path, _INLINE_BYTES)
     except TooLarge:
         data, version = await run_sync(workspace.read, path)
+    if is_image(data):
+        return Result(f"{path} is an image.", seen={path: version}, images=(require_small(data),))
     kind = kind_of(path, data) or ("html" if strip_html and is_html(path) else "")
     converted = await document_text(kind, data) if kind else None
 

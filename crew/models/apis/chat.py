@@ -1,6 +1,8 @@
 """The Chat Completions API: builds its requests. `chat_reader` reads its replies."""
 
 import hashlib
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from crew.models.apis.chat_reader import ChatReader
@@ -9,7 +11,8 @@ from crew.models.loose_json import encode
 from crew.models.quirks import Quirks
 from crew.models.reasoning import effort
 from crew.models.remote import HttpApi
-from crew.protocols.conversation import Request, Tool, ToolResult, Turn
+from crew.models.vision import data_url
+from crew.protocols.conversation import Request, Tool, ToolResult, Turn, images_in
 from crew.protocols.events import Replied
 
 GO_ON = "Go on."
@@ -18,6 +21,7 @@ NO_OUTPUT = "(no output)"
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 Message = dict[str, Any]
+Part = dict[str, Any]
 
 
 def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any]:
@@ -67,24 +71,36 @@ def _mark_for_caching(messages: list[Message]) -> None:
     """Mark the first message, this request's end, and the last one's, which may be further back than Claude looks."""
     reply = next((index for index in reversed(range(len(messages))) if messages[index]["role"] == "assistant"), 1)
     for index in {0, reply - 1, len(messages) - 1}:
-        part = {"type": "text", "text": messages[index]["content"], "cache_control": {"type": "ephemeral"}}
-        messages[index] = messages[index] | {"content": [part]}
+        *parts, last = _parts(messages[index]["content"])
+        messages[index] = messages[index] | {"content": [*parts, last | {"cache_control": {"type": "ephemeral"}}]}
+
+
+def _parts(content: str | list[Part]) -> list[Part]:
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
 
 def _messages(request: Request, endpoint: Endpoint, quirks: Quirks) -> list[Message]:
     """A conversation grows at its end, so only the turns since the last request need shaping."""
-    wanted = [request.system, *request.turns]
+    wanted = [request.system, *(_images_after_results(request.turns) if request.images else request.turns)]
     shaped, messages = request.memo.pop(key := (endpoint.entry, quirks), ([], []))
     if not shaped or wanted[: len(shaped)] != shaped:
         role = "user" if "no_system" in quirks.flags else "system"
         shaped, messages = wanted[:1], [{"role": role, "content": request.system}] if request.system else []
     for turn in wanted[len(shaped) :]:
-        _add(messages, turn, endpoint, quirks)
+        _add(messages, turn, request, endpoint, quirks)
     request.memo[key] = wanted, messages
     return [*messages, *_user_turn_if_needed(messages)]
 
 
-def _add(messages: list[Message], turn: Turn, endpoint: Endpoint, quirks: Quirks) -> None:
+def _images_after_results(turns: list[Turn]) -> Iterator[Turn]:
+    """Only a user's message can hold an image, and nothing may come between the results of one reply."""
+    for are_results, group in groupby(turns, lambda turn: isinstance(turn, ToolResult) and bool(turn.call)):
+        yield from (together := list(group))
+        if are_results and (images := images_in(together)):
+            yield ToolResult("", "[Crew] The images of the results above, in order:", images=tuple(images))
+
+
+def _add(messages: list[Message], turn: Turn, request: Request, endpoint: Endpoint, quirks: Quirks) -> None:
     if isinstance(turn, Replied):
         if turn.calls or turn.text.strip():
             messages += [*_user_turn_if_needed(messages), _assistant(turn, endpoint, quirks)]
@@ -92,12 +108,18 @@ def _add(messages: list[Message], turn: Turn, endpoint: Endpoint, quirks: Quirks
         id = call_id(turn.call, endpoint, quirks)
         messages.append({"role": "tool", "tool_call_id": id, "content": turn.text or NO_OUTPUT})
     elif (text := turn if isinstance(turn, str) else turn.text).strip():
+        content: str | list[Part] = text
+        if isinstance(turn, ToolResult) and turn.images:
+            urls = (data_url(image, request) for image in turn.images)
+            content = [*_parts(text), *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
         last = messages[-1]["role"] if messages else ""
         if last == "tool" and quirks.flags & {"alternate", "bridge"}:
             messages.append({"role": "assistant", "content": "Noted."})
         elif last == "user" and "alternate" in quirks.flags:
-            text = f"{messages.pop()['content']}\n\n{text}"
-        messages.append({"role": "user", "content": text})
+            before = messages.pop()["content"]
+            plain = isinstance(before, str) and isinstance(content, str)
+            content = f"{before}\n\n{text}" if plain else _parts(before) + _parts(content)
+        messages.append({"role": "user", "content": content})
 
 
 def _user_turn_if_needed(messages: list[Message]) -> list[Message]:

@@ -11,9 +11,10 @@ from typing import Any
 from crew.models.apis.chat import GO_ON, NO_OUTPUT
 from crew.models.apis.messages_reader import GAP, Block
 from crew.models.loose_json import encode
+from crew.models.vision import encoded
 from crew.protocols.conversation import Completion, Request, ToolResult, Turn
 from crew.protocols.events import Replied
-from crew.protocols.records import Call
+from crew.protocols.records import Call, Image
 
 Message = dict[str, Any]
 
@@ -39,7 +40,7 @@ class History:
         if history is None or not history._leads_to(request):
             history = request.memo[cls] = cls(request)
         for turn in request.turns[len(history._turns) :]:
-            history._add(turn)
+            history._add(turn, request)
         return history
 
     def messages(self) -> list[Message]:
@@ -54,8 +55,9 @@ class History:
     def _leads_to(self, request: Request) -> bool:
         return self._head == (request.system, request.tools) and request.turns[: len(self._turns)] == self._turns
 
-    def _add(self, turn: Turn) -> None:
+    def _add(self, turn: Turn, request: Request) -> None:
         self._turns.append(turn)
+        images = [_image_block(image, request) for image in turn.images] if isinstance(turn, ToolResult) else []
         if isinstance(turn, Replied):
             if turn.calls or turn.text.strip():
                 recorded = turn.extra.get("fingerprint")
@@ -63,11 +65,12 @@ class History:
                 self._messages += self._user_turn_if_needed()
                 self._append("assistant", _blocks(turn, outline))
         elif isinstance(turn, ToolResult) and turn.call:
-            content = turn.text if turn.text.strip() else NO_OUTPUT
+            text = turn.text if turn.text.strip() else NO_OUTPUT
+            content = [text_block(text), *images] if images else text
             result: Block = {"type": "tool_result", "tool_use_id": _id(turn.call), "content": content}
             self._append("user", [result if turn.ok else result | {"is_error": True}])
         elif (text := turn if isinstance(turn, str) else turn.text).strip():
-            self._append("user", [text_block(text)])
+            self._append("user", [text_block(text), *images])
 
     def _append(self, role: str, blocks: list[Block]) -> None:
         self._hash.update(encode([role, blocks]))
@@ -83,6 +86,11 @@ class History:
 
 def text_block(text: str) -> Block:
     return {"type": "text", "text": text}
+
+
+def _image_block(image: Image, request: Request) -> Block:
+    source = {"type": "base64", "media_type": image.media_type, "data": encoded(image, request)}
+    return {"type": "image", "source": source}
 
 
 def _blocks(reply: Replied | Completion, outline: list[Block]) -> list[Block]:

@@ -16,6 +16,7 @@ from crew.models.quirks import Quirks
 from crew.models.reader import ReplyReader, is_thinking, read_usage
 from crew.models.reasoning import effort
 from crew.models.remote import HttpApi
+from crew.models.vision import data_url
 from crew.protocols.conversation import Completion, Request, ToolResult
 from crew.protocols.events import Replied
 from crew.protocols.records import Call
@@ -32,9 +33,10 @@ def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any
         if isinstance(turn, Replied):
             items += _reply_items(turn)
         elif isinstance(turn, ToolResult) and turn.call:
-            items.append({"type": "function_call_output", "call_id": turn.call, "output": turn.text or NO_OUTPUT})
-        elif text := turn if isinstance(turn, str) else turn.text:
-            items.append({"role": "user", "content": text})
+            output = _content(turn, request) or NO_OUTPUT
+            items.append({"type": "function_call_output", "call_id": turn.call, "output": output})
+        elif content := turn if isinstance(turn, str) else _content(turn, request):
+            items.append({"role": "user", "content": content})
     for item in items:
         if "call_id" in item:
             item["call_id"] = call_id(item["call_id"], endpoint, quirks)
@@ -50,6 +52,13 @@ def shape(request: Request, endpoint: Endpoint, quirks: Quirks) -> dict[str, Any
     if word := effort(endpoint.spec, quirks.efforts):
         body["reasoning"] = {"effort": word}
     return body | cache_key(request, endpoint)
+
+
+def _content(turn: ToolResult, request: Request) -> str | list[Item]:
+    if not turn.images:
+        return turn.text
+    images = ({"type": "input_image", "image_url": data_url(each, request), "detail": "auto"} for each in turn.images)
+    return [{"type": "input_text", "text": turn.text}, *images]
 
 
 def _without_reasoning(turn: Replied) -> Replied:

@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 
+from crew.models import vision
 from crew.models.embedded import rules, text_calls
 from crew.models.embedded.engine import Engine
 from crew.models.embedded.generation import Generation
@@ -54,7 +55,7 @@ class Embedded:
 
     def prepare(self, request: Request) -> "Job":
         shape: Callable[[Request], Generation] = rules.generation if self._weights.tiny else text_calls.generation
-        return Job(self, shape(request))
+        return Job(self, shape(vision.in_words(request)))
 
     async def generate(self, generation: Generation, listener: Listener) -> Completion:
         """The model's reply as plain text."""
@@ -102,6 +103,7 @@ class Embedded:
 class Job:
     model: Embedded
     generation: Generation
+    image_tokens = 0
 
     @property
     def size(self) -> int:

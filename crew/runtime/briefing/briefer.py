@@ -55,6 +55,7 @@ class Briefer:
         return _sections(
             {
                 "Goal": state.started.goal,
+                **self._documents(manager),
                 _LESSONS: self._recalled.lessons(manager.name),
                 "Tasks that the user has fixed, which are planned already": "\n".join(
                     f"- {t.task.id} ({t.task.agent}): {one_line(t.task.description, 300)}"
@@ -118,6 +119,7 @@ class Briefer:
         return _sections(
             {
                 "Goal": self._state.started.goal,
+                **self._documents(agent),
                 _LESSONS: self._recalled.lessons(agent.name, question),
                 _SAID: "\n".join(said_for(self._state, agent.name)),
                 "Your tasks": "\n".join(
@@ -147,6 +149,7 @@ class Briefer:
         common = {} if self._short(reader) else instructions
         return {
             "Goal": self._state.started.goal,
+            **self._documents(reader),
             **common,
             heading: "" if task.description == WHOLE_GOAL else task.description,
             _LESSONS: self._recalled.lessons(reader.name, task.description, about=task.agent),
@@ -158,6 +161,9 @@ class Briefer:
             "Template that Markdown outputs must follow": template,
             "Schema that JSON outputs must fit": msgspec.json.encode(task.schema).decode() if task.schema else "",
         }
+
+    def _documents(self, reader: Agent) -> dict[str, str]:
+        return self._files.attached.section(self._state.started.attachments, self._room(reader) // 2)
 
     def _checks(self, own: str, room: int, short: bool) -> str:
         """What will be run on the work, and how the team's check went before it."""

@@ -12,6 +12,7 @@ from crew.protocols.text import clip, fenced, file_names
 from crew.roles.files.access import exists, read_text
 from crew.roles.files.documents import kind_of
 from crew.roles.files.text import TooLarge, decode
+from crew.runtime.briefing.attached import Attached
 from crew.runtime.briefing.instructions import project_instructions
 from crew.workspace.diffs import diff_file
 from crew.workspace.line_diff import CONTEXT
@@ -23,6 +24,7 @@ _MOST_SHOWN = 8000  # characters
 class Files:
     def __init__(self, workspace: Workspace, versions: Versions, secrets: Secrets) -> None:
         self._workspace, self._versions, self._secrets = workspace, versions, secrets
+        self.attached = Attached(versions, secrets)
 
     def diff(self, path: str, before: str | None, after: str | None, context: int = CONTEXT) -> str:
         return self._secrets.scrub(diff_file(self._versions, path, before, after, context))

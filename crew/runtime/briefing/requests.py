@@ -29,7 +29,7 @@ class Requests:
     def __init__(self, setup: Setup, journal: LiveJournal, toolbox: Toolbox, files: Files, recalled: Recalled) -> None:
         self._setup, self._toolbox, self._files, self._recalled = setup, toolbox, files, recalled
         self._state, self._transcripts = journal.state, journal.transcripts
-        self._scrub = journal.secrets.scrub
+        self._scrub, self.attached = journal.secrets.scrub, files.attached
         self._systems: dict[tuple[Agent, str, bool], str] = {}
 
     def next(self, thread: Thread, model: Model, headers: dict[str, str], memo: dict[Any, Any]) -> Request:
@@ -38,15 +38,18 @@ class Requests:
         system = self.system(thread, short)
         if transcript.width:
             system = shorten_markdown(self._scrub(system), transcript.width + _SYSTEM_EXTRA, "system")
+        turns = transcript.turns(model.endpoint.entry)
+        turns, images = self.attached.with_images(turns, memo) if transcript.has_images else (turns, {})
         return Request(
             system,
-            transcript.turns(model.endpoint.entry),
+            turns,
             self._toolbox.tools(agent, thread.kind, offer(self._setup, self._state, thread, short)),
             model.output_limit,
             headers,
             memo,
             lambda: self._situation(thread),
             len(self._state.tasks[thread.task_id].failures) if thread.kind == "task" else 0,
+            images,
         )
 
     def headers(self, thread: Thread) -> dict[str, str]:
