@@ -67,6 +67,10 @@ class Accounts:
         for call in list(self.in_flight):
             self.settle(call, None)
 
+    def start_afresh(self) -> None:
+        """Forget what was spent, as a fork does. Calls go on being numbered from where they were."""
+        self.total, self.by_agent = Spend(), defaultdict(Spend)
+
 
 @dataclass(slots=True)
 class Reservation:

@@ -275,7 +275,7 @@ class State:
             case ev.Branched():
                 self.branch = event.name
             case ev.Undone():
-                self.undone = event
+                self.undone = None if event.partial else event
                 self.mark_dead()  # only a run that has no process can be undone
             case ev.GitSeen():
                 self.git = event
@@ -308,6 +308,8 @@ class State:
                 self.started = replace(self.started, setup=event.setup, secret_names=event.secret_names)
             case ev.RunResumed():
                 self._resume()
+            case ev.Forked():
+                self._fork(event)
             case ev.RunEnded():
                 self.status, self.reason, self.summary = event.status, event.reason, event.summary
                 self.limit, self.output = event.limit, event.output
@@ -319,6 +321,12 @@ class State:
         self.paused = self.stop_asked = False
         self.undone = None
         self.abandon()
+
+    def _fork(self, event: ev.Forked) -> None:
+        self.abandon()
+        self.accounts.start_afresh()
+        self._seconds = 0.0
+        self.work_began = self.work_began and event.time  # every file in the new workspace has just been written
 
     def _add_task(self, task: Task) -> None:
         above = self.tasks[task.parent] if task.parent else None

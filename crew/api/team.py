@@ -36,6 +36,12 @@ _TEAMS_OWN: Any = None  # as `output`. With `| None` in that annotation, mypy wo
 _log = logging.getLogger("crew")
 
 
+class ForkOptions(ResumeOptions, total=False):
+    id: str | None
+    workspace: str | PathLike[str] | None
+    say: str | None
+
+
 class Team:
     """Takes the keys of a team in a team file, plus `models` and `hooks`. `tools` may hold functions as well as files.
 
@@ -97,6 +103,16 @@ class Team:
         async with RunHandle(partial(self._relaunch, id, wanted, options), [_log_notices, _log_questions]) as handle:
             return wanted.typed(await handle.result())
 
+    async def fork(
+        self, run: str, *, call: int, output: TypeForm[T] = _TEAMS_OWN, **options: Unpack[ForkOptions]
+    ) -> Result[T]:
+        """A new run, in a new workspace, from just before a run's model call. It goes on as with `resume`."""
+        options, wanted = checked("fork", ForkOptions, options), self._wanted(output)
+        if not isinstance(run, str) or type(call) is not int:
+            raise CrewError("Team.fork() takes the id of a run and the number of a call: fork(result.run, call=3).")
+        async with RunHandle(partial(self._fork, run, call, wanted, options), [_log_notices, _log_questions]) as handle:
+            return wanted.typed(await handle.result())
+
     async def map(
         self,
         rows: Iterable[Mapping[str, object]],
@@ -143,9 +159,19 @@ class Team:
         return launch
 
     def _relaunch(self, id: str, output: OutputType, options: ResumeOptions) -> launcher.Launch | RunFolder:
-        folder = find_run(id)
-        if output.schema is not None and "output" not in folder.state(only=[RunStarted]).started.setup["team"]:
-            raise CrewError(f"Run '{id}' was started with no `output`, so it gives none. Resume it without.")
+        folder = _run_giving(output, id)
+        return self._resumed(output, options, folder) or folder
+
+    def _fork(self, run: str, call: int, output: OutputType, options: ForkOptions) -> launcher.Launch:
+        from crew.launch.forks.fork import fork
+
+        root = None if (workspace := options.get("workspace")) is None else Path(workspace)
+        first, resume = _run_giving(output, run), partial(self._resumed, output, options)
+        launch = fork(first, call, resume, _log.warning, options.get("id"), root, options.get("say"))
+        launch.keeps_empty_workspace = root is not None
+        return launch
+
+    def _resumed(self, output: OutputType, options: ResumeOptions, folder: RunFolder) -> launcher.Launch | None:
         launch = launcher.resume(
             folder,
             _log.warning,
@@ -159,7 +185,7 @@ class Team:
         )
         if launch:
             launch.unattended = options.get("unattended", False)
-        return launch or folder
+        return launch
 
     def _setup_for(self, goal: object, output: OutputType, options: RunOptions | MapOptions) -> Setup:
         if not isinstance(goal, str | None):
@@ -198,6 +224,13 @@ def load(
     if memory is not True:
         setup.team.memory = store_name(str(memory)) if memory else False
     return Team._of(setup)
+
+
+def _run_giving(output: OutputType, id: str) -> RunFolder:
+    folder = find_run(id)
+    if output.schema is not None and "output" not in folder.state(only=[RunStarted]).started.setup["team"]:
+        raise CrewError(f"Run '{id}' was started with no `output`, so it gives none. Resume it without.")
+    return folder
 
 
 def _listed(given: Any) -> list[Any]:

@@ -2,8 +2,9 @@
 
 import sys
 from contextlib import closing
+from typing import Annotated
 
-from typer import echo
+from typer import Argument, Option, echo
 
 from crew.cli.options import LatestRun, RunId
 from crew.protocols.text import one_line, printable
@@ -26,25 +27,27 @@ def diff(run: LatestRun = None) -> None:
         echo("This run changed no file.", err=True)
 
 
-def undo(run: RunId) -> None:
-    """Revert what a run changed. Files that were changed since are skipped, and listed."""
-    from crew.launch.recovery import recovered_state
+def undo(
+    run: RunId,
+    paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", help="Only these files or folders.")] = None,
+    task: Annotated[str | None, Option(metavar="ID", help="Only this task's changes, with its subtasks'.")] = None,
+) -> None:
+    """Revert what a run changed, or a part of it. Files that were changed since are skipped, and listed."""
+    from crew.launch.undoing import undo_run
     from crew.memory.journal.runs import find_run
-    from crew.memory.journal.store import row
-    from crew.memory.versions import Versions
-    from crew.protocols.events import Undone
-    from crew.workspace.undo import undo
 
     folder = find_run(run)
-    with recovered_state(folder, alone=True) as state, closing(Versions(folder.path)) as versions:
-        undone = undo(state, versions)
-        with closing(folder.journal()) as journal:
-            journal.append([row(Undone(tuple(undone.left)))])
+    undone, state = undo_run(folder, paths or (), task)
+    removed = {path for path, _, version in undone.changes if version is None}
     echo(f"Put back {len(undone.restored)} file(s) in {state.started.workspace}.")
     for path in undone.restored:
-        echo(f"  {one_line(path, 300)}{' (removed)' * (state.files[path].original is None)}")
-    if undone.restored:
+        echo(f"  {one_line(path, 300)}{' (removed)' * (path in removed)}")
+    if undone.kept_in:
+        echo(f"What was taken out is in {undone.kept_in}")
+    elif undone.restored and not paths and task is None:
         echo(f"What was taken out is still in: crew diff {folder.id}")
+    if not state.undone:
+        echo(f"The run's other changes remain. To take them back too: crew undo {folder.id}")
     if undone.history:
         echo("Restored in git:")
         for line in undone.history:
