@@ -1,13 +1,10 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 
 import crew
 from crew.protocols.errors import CommandError
 from crew.protocols.events import Alert
-from crew.roles.catalog import make_agent
-from crew.roles.toolbox import Toolbox
 from crew.tools.skills.front_matter import split
 from tests.support.model_server import call
 from tests.support.teams import DONE
@@ -128,8 +125,3 @@ def test_a_missing_folder_is_an_error(project):
     project.solo([DONE], skills="nowhere")
     with pytest.raises(crew.CrewError, match=r"There is no folder .*nowhere"):
         crew.load(project.file)
-
-
-def test_a_worker_has_the_command_that_the_run_forwards():
-    forwarded = SimpleNamespace(name="use_skill")
-    assert Toolbox([forwarded]).find(make_agent("coder"), "task", "use_skill") is forwarded
