@@ -19,8 +19,11 @@ from openai.types import chat, responses
 from openai.types.chat.completion_create_params import CompletionCreateParams
 from openai.types.responses.response_create_params import ResponseCreateParams
 
-from crew.protocols.conversation import Request
+from crew.protocols.conversation import Request, ToolResult
+from crew.protocols.events import Replied
+from crew.protocols.records import Call, Image
 from tests.support import messages_server, responses_server
+from tests.support.images import picture, sizes_in
 from tests.support.messages_server import MessagesServer
 from tests.support.model_server import ModelServer, Raw, Say, call, events, named_events
 from tests.support.responses_server import ResponsesServer
@@ -111,6 +114,19 @@ async def test_an_older_claudes_thinking_has_the_sdks_type(server, remote, reaso
     server.scripts["*"] = "Yes."
     await remote(name="claude-haiku-4-5", reasoning=reasoning).prepare(Request("", ["Hello."], (), 4000)).send(print)
     assert server.requests[0].body["thinking"] and not misfits(server.requests[0].body, MessageCreateParams)
+
+
+@pytest.mark.anyio
+async def test_images_have_the_sdks_type(server, remote, api):
+    _, request_type, name = APIS[api]
+    attached, read = (Image(str(side), "image/png", side, side) for side in (8, 9))
+    calls = Replied(calls=(Call("c1", "read_file"), Call("c2", "list_files")))
+    results = ToolResult("c1", "An image.", images=(read,)), ToolResult("c2", "a.png")
+    turns = ["Hello.", ToolResult("", "Attached.", images=(attached,)), calls, *results, "Go on."]
+    server.scripts["*"] = "Yes."
+    request = Request("", turns, (), 100, images={"8": picture(8, 8), "9": picture(9, 9)})
+    await remote(name=name).prepare(request).send(print)
+    assert sizes_in(server.requests[0]) == [(8, 8), (9, 9)] and not misfits(server.requests[0].body, request_type)
 
 
 def dump(model):
