@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from crew.learning.feedback import setup_of
 from crew.memory.journal.runs import RunFolder, all_runs
 from crew.memory.ratings import Rating, ratings_of
 from crew.protocols.conversation import ToolResult
@@ -14,6 +15,7 @@ from crew.protocols.state import State
 from crew.protocols.threads import Thread
 from crew.protocols.transcript import Transcript
 from crew.runtime.inspection.replay import Replay, masked_entries
+from crew.teamfile.setup import Setup
 
 Row = dict[str, Any]
 
@@ -23,6 +25,7 @@ class RatedWork:
     """One conversation that a person has rated."""
 
     rating: Rating
+    setup: Setup
     prompt: Prompt
     state: State
     thread: Thread
@@ -88,11 +91,12 @@ def _work_in(run: RunFolder) -> Iterable[RatedWork]:
     found = {}
     for rating in ratings:
         replay = fold(rating.seq)
+        setup = setup_of(replay.state)
         for thread in _covered(rating, replay.state):
             transcript = replay.transcripts[thread.id]
             if any(exchange.reply for exchange in transcript.exchanges):
                 prompt = replay.prompts.of(thread.id) or replay.rebuilt_prompt(thread)
-                found[thread.id] = RatedWork(rating, prompt, replay.state, thread, transcript)
+                found[thread.id] = RatedWork(rating, setup, prompt, replay.state, thread, transcript)
     return found.values()
 
 

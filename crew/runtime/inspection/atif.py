@@ -95,7 +95,9 @@ class _Export:
                     step["is_copied_context"] = True
 
     def _open(self, event: ev.ThreadOpened, own: _Trajectory) -> None:
-        self._add(own, event, "user", event.brief)
+        attached = self._replay.transcripts[event.thread].attachments
+        images = (f"[image: {each.name}]" for each in attached if each.image)
+        self._add(own, event, "user", "\n".join([event.brief, *images]))
         if own is self._root:
             return
         parent, reference = self._by_thread.get(event.parent, self._root), {"trajectory_id": self._id(own)}

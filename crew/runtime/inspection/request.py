@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from crew.memory.journal.runs import RunFolder
 from crew.protocols.calls import CallStatus, ModelCall, fold_calls
-from crew.protocols.conversation import ToolResult, Turn
+from crew.protocols.conversation import ToolResult, Turn, images_in
 from crew.protocols.errors import CrewError
 from crew.protocols.events import Compacted, Event, Replied
 from crew.protocols.prompts import Prompt
@@ -96,6 +98,8 @@ def _facts(seen: SeenCall) -> Iterator[str]:
         yield "It was copied by a fork: the other run paid for it."
     if not seen.prompt:
         yield "It is no part of a conversation, so only its cost was recorded."
+    if images_in(seen.turns):
+        yield "A model that cannot see was sent a note in place of each image."
     yield from textwrap.wrap(seen.rebuilt, 80)
 
 
@@ -110,9 +114,11 @@ def _sections(seen: SeenCall) -> Iterator[tuple[str, str]]:
         if isinstance(turn, Replied):
             names = {call.id: call.name for call in turn.calls}
             yield "assistant", _said(turn)
+        elif isinstance(turn, ToolResult):
+            images = (f"[image: {image.media_type}, {image.width} by {image.height} pixels]" for image in turn.images)
+            yield f"result of {names[turn.call]}" if turn.call else "user", "\n".join([turn.text, *images])
         else:
-            title = f"result of {names[turn.call]}" if isinstance(turn, ToolResult) else "user"
-            yield title, _message(turn)["content"]
+            yield "user", turn
     if reply := seen.reply:
         if reply.reasoning:
             yield "reply: reasoning", reply.reasoning
@@ -138,7 +144,8 @@ def _message(turn: Turn) -> dict[str, Any]:
         calls = [{"id": call.id, "name": call.name, "arguments": call.args} for call in turn.calls]
         return {"role": "assistant", "content": turn.text, "reasoning": turn.reasoning, "tool_calls": calls}
     if isinstance(turn, ToolResult):
-        return {"role": "tool", "tool_call_id": turn.call, "content": turn.text}
+        sender = {"role": "tool", "tool_call_id": turn.call} if turn.call else {"role": "user"}
+        return sender | {"content": turn.text, "images": msgspec.to_builtins(turn.images)}
     return {"role": "user", "content": turn}
 
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from rich.cells import cell_len
 from typer.testing import CliRunner
 
@@ -149,6 +150,23 @@ def test_model_text_stays_text_and_training_rows_have_the_recorded_prompt(projec
     assert (example["messages"][0], example["tools"]) == (sent.messages[0], sent.body["tools"])
     with pytest.raises(CrewError, match="all rated runs"):
         crew("export", "r", "--format", "sft")
+
+
+def test_dropped_texts_are_shown_as_their_stubs(project, server):
+    project.solo([write("big.txt", "word " * 20_000), *(write(f"{n}.txt") for n in range(11)), DONE])
+    project.run()
+    assert any(isinstance(event, ev.Dropped) for event in project.events())
+    shown = crew_json("inspect", "r", "--call", len(server.requests), "--json")["request"]["messages"]
+    assert shown[1]["tool_calls"] == on_the_wire(server.requests[-1].messages[2])[3]
+    assert "Crew dropped" in shown[1]["tool_calls"][0]["arguments"]["text"]
+
+
+def test_an_image_is_shown_by_a_line(project):
+    Image.new("RGB", (48, 32)).save(shot := project.work / "shot.png")
+    project.solo([call("read_file", path="shot.png"), DONE])
+    assert project.crew("run", "Look.", "--id", "r", "-w", project.work, "--attach", shot).returncode == 0
+    assert crew("inspect", "r", "--call", 2).count("[image: image/png, 48 by 32 pixels]") == 2
+    assert "[image: shot.png]" in crew_json("export", "--format", "atif")["steps"][1]["message"]
 
 
 def test_a_secret_in_a_tools_description_is_masked():
