@@ -127,7 +127,7 @@ def _clone(original: Git, to: Path, commit: str, branch: str | None, notices: li
 def _for_copy(setup: Setup, checkout: Path, readable: list[Path]) -> Setup:
     """The setup, with more folders to read, and with the copies of the team's own files protected as those are."""
     team = setup.team
-    own = (Path(file).resolve() for file in (setup.file, *team.tools) if file)
+    own = (file.resolve() for file in setup.own_files)
     protect = [f"/{glob.escape(str(file.relative_to(checkout)))}" for file in own if file.is_relative_to(checkout)]
     sandbox = team.sandbox.model_copy(update={"read": [*team.sandbox.read, *map(str, readable)]})
     changes = {"sandbox": sandbox, "protect": [*team.protect, *protect]}
