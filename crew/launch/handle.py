@@ -37,6 +37,16 @@ class RunHandle:
         self._followers: set[asyncio.Event] = set()
 
     async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await self.interrupt()
+        if kind is None:
+            await self._work.result()
+
+    async def start(self) -> None:
+        """In place of `async with`, for a run that outlives its caller. Someone must `interrupt` it in the end."""
         self._work = Background(self._drive)
         self._work.task.add_done_callback(lambda _: self._announce())
         try:
@@ -46,12 +56,10 @@ class RunHandle:
             raise
         if self._work.task.done():
             await self._work.result()  # raises what kept it from starting
-        return self
 
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    async def interrupt(self) -> None:
+        """Stop the run at once and resumably, unless it has ended, and wait until it has."""
         await self._work.cancel()
-        if kind is None:
-            await self._work.result()
 
     async def _drive(self) -> None:
         prepared = await run_sync(self._prepare)
@@ -76,6 +84,10 @@ class RunHandle:
             return self._stored
         assert self._journal is not None
         return self._journal.shown
+
+    def masked(self, text: str) -> str:
+        """A text from outside the journal, such as a file's, without the run's secrets."""
+        return self._journal.secrets.scrub(text) if self._journal else text
 
     async def follow(self, after: int = 0) -> AsyncGenerator[list[Entry]]:
         """Batches of events until the run ends, each as soon as it is on disk. An empty batch means caught up."""

@@ -1,0 +1,1 @@
+"""`crew mcp`: the teams as tools of an MCP server."""
