@@ -11,8 +11,12 @@ from crew.launch import launcher
 from crew.launch.attachments import attach, read_attachments
 from crew.memory.journal.runs import find_run
 from crew.protocols import events as ev
+from crew.protocols import records
+from crew.protocols.conversation import images_in
 from crew.protocols.errors import CrewError
+from crew.protocols.transcript import fold_transcripts
 from crew.roles.files import images
+from crew.runtime.compaction import tokens_in
 from crew.teamfile.load import load_setup
 from tests.crew.tools.test_odd_mcp import odd_server
 from tests.support.images import picture, sizes_in
@@ -180,3 +184,16 @@ def test_a_model_without_tool_calls_whose_roles_must_alternate_sees_them(project
     assert run_with(project, {"goal.png": picture(5, 5)}).status == "done"
     assert [message["role"][0] for message in server.requests[2].messages] == list("suau")
     assert sizes_in(server.requests[2]) == [(5, 5), (10, 10)]
+
+
+@pytest.mark.parametrize("event", [ev.Dropped(2, thread="c"), ev.Compacted("So far.", 2, thread="c")])
+def test_stale_and_summarised_steps_lose_their_images_and_the_goal_keeps_its_own(event):
+    goals, old, new = (records.Image(name, "image/png", 750, 100) for name in ("goal", "old", "new"))
+    budget, attachments = records.Budget(1, 1, 1, 1), (records.Attachment("goal.png", image=goals),)
+    events = [ev.RunStarted("r", "Go.", "", "t", budget, attachments=attachments)]
+    events.append(ev.ThreadOpened("coder", "lead", "Go.", thread="c"))
+    for image in (old, new):
+        events.append(ev.Replied(calls=(records.Call(image.version, "read_file"),), thread="c"))
+        events.append(ev.CommandFinished(image.version, "An image.", images=(image,), thread="c"))
+    turns = fold_transcripts([*events, event])[1]["c"].turns("")
+    assert images_in(turns) == [goals, new] and tokens_in(turns) > 2 * new.tokens
