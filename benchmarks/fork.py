@@ -1,20 +1,23 @@
 """The CPU that forking a run of 10,000 events takes: python -m benchmarks.fork
 
-It makes a real run on the scripted server, then runs `crew fork` at its last call, to the fork's end. It fails at 2 s.
+It makes a real run on the scripted server, and forks it at its last call: first alone, and then three times as
+`crew fork`, from the process's start to the fork's end. It fails if the median of those reaches 2 s.
 """
 
 import os
 import resource
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+from crew.launch.forks.fork import new_fork
 from crew.memory.journal.runs import find_run
 from tests.support.model_server import ModelServer, call
 from tests.support.teams import DONE, Project, task, write
 
 EVENTS, MOST_SECONDS = 10_000, 2.0
-TASKS, STEPS = 50, 34
+TASKS, STEPS = 50, 32
 
 
 def children_cpu() -> float:
@@ -34,13 +37,17 @@ def main() -> None:
         events = find_run("r").last_seq()
         assert first.status == "done" and events >= EVENTS, (first.reason, events)
 
+        began = time.process_time()
+        with new_fork(find_run("r"), first.spend.calls, workspace=Path(folder, "alone")):
+            print(f"{events:,} events, {len(first.files):,} files. The fork alone: {time.process_time() - began:.2f} s")
+
         times = []
         for _ in range(3):
             before = children_cpu()
             forked = project.crew("fork", "r", "--call", first.spend.calls, "--json")
             times.append(children_cpu() - before)
             assert forked.returncode == 0, forked.stderr
-        print(f"{events:,} events, {len(first.files):,} files: {', '.join(f'{t:.2f}' for t in times)} s of CPU")
+        print(f"The whole command: {', '.join(f'{t:.2f}' for t in times)} s of CPU")
     sys.exit(sorted(times)[1] >= MOST_SECONDS)
 
 

@@ -21,6 +21,8 @@ _Change = tuple[str, str | None, str | None]  # a path, and its versions before 
 class Cut:
     at: int  # the call's place among the events
     kept: list[int]  # the places of those that the fork inherits
+    started: ev.RunStarted  # with the models of that time
+    working: list[str]  # the open conversations, except a manager's that waits for its tasks
     addressee: str  # the address of the conversation that made the call
     commands: list[set[str]]  # the words of each inherited command that ran a program
     interrupted: list[str]  # the tasks or agents whose running command has no result that can be inherited
@@ -48,13 +50,15 @@ def cut_before(events: Sequence[ev.Event], call: int, run: str) -> Cut:
     replies = [place for t in others if not t.pending for place in _reply(events, later[t.id])]
     results = {t.id: _result(events, later[t.id]) for t in others if t.started and _recovery(t) in ("never", "files")}
     costs = [p for places in later.values() for p in places if _ends_call_before(events[p], call)]
-    addressee = _address(caller, state)
+    started, addressee = state.started, _address(caller, state)
+    working = [id for id, thread in state.threads.items() if not (thread.outcome or thread.resting)]
     results = _separable(events, at, state, {id: places for id, places in results.items() if places})
 
     carried = sorted({*replies, *costs, *(place for places in results.values() for place in places)})
     kept = [place for place in range(at) if place != again and not isinstance(events[place], ev.Branched)]
     commands += [words for id, (_, words) in running.items() if id in results]
-    return Cut(at, kept + carried, addressee, commands, [who for id, (who, _) in running.items() if id not in results])
+    interrupted = [who for id, (who, _) in running.items() if id not in results]
+    return Cut(at, kept + carried, started, working, addressee, commands, interrupted)
 
 
 def _address(thread: Thread | None, state: State) -> str:

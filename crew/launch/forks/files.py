@@ -58,6 +58,7 @@ class PastFiles:
 
         self._on_disk: list[str] = []  # the files to copy
         self._folders: set[str] = set()
+        self._written_folders: set[str] = set()
         self._environments: list[str] = []
         self.repositories: list[str] = []  # each `.git`
         self.readable: set[Path] = set()  # environments whose large files the fork links to
@@ -188,10 +189,12 @@ class PastFiles:
 
     def _copy(self, path: str, tree: Tree) -> None:
         source, to = self._source / path, tree.root / path
-        tree.make_folder(posixpath.dirname(path))
+        if (folder := posixpath.dirname(path)) not in self._written_folders:
+            tree.make_folder(folder)
+            self._written_folders.add(folder)
         if os.path.lexists(to):
             raise FileExistsError
-        if source.is_symlink() and path not in self._earlier and source.readlink().is_relative_to(self._source):
+        if path not in self._earlier and source.is_symlink() and source.readlink().is_relative_to(self._source):
             to.symlink_to(tree.root / source.readlink().relative_to(self._source))
         else:
             # Build tools go by a file's time. But undo takes a file that is older than the run for the user's.

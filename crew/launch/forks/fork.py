@@ -65,7 +65,7 @@ def new_fork(
     with closing(StoredJournal(first.journal_path)) as journal:
         stored = journal.stored()
     cut = cut_before([each.event for each in stored], call, first.id)
-    state, folder = State(stored[place].event for place in cut.kept), new_run(id)
+    folder = new_run(id)
     root = (workspace or Path("crew-work", folder.id)).expanduser().resolve()
     with ExitStack() as on_failure:
         with ExitStack() as locks:
@@ -73,8 +73,8 @@ def new_fork(
                 raise CrewError(f"There is a run '{folder.id}' already. Choose another --id.")
             on_failure.callback(shutil.rmtree, folder.path, ignore_errors=True)
             try:
-                _take_workspace(root, Path(state.started.workspace), locks, on_failure)
-                _fill(first, folder, root, stored, cut, state, call)
+                _take_workspace(root, Path(cut.started.workspace), locks, on_failure)
+                _fill(first, folder, root, stored, cut, call)
             except OSError as error:
                 raise CrewError(f"Cannot fork into {root}: {error}. Fix that, or name another with -w.") from error
             if message is not None:
@@ -104,14 +104,12 @@ def _clear(root: Path, made: Sequence[Path]) -> None:
             folder.rmdir()
 
 
-def _fill(
-    first: RunFolder, folder: RunFolder, root: Path, stored: list[Stored], cut: Cut, state: State, call: int
-) -> None:
+def _fill(first: RunFolder, folder: RunFolder, root: Path, stored: list[Stored], cut: Cut, call: int) -> None:
     """Write the workspace and the kept versions, and last the journal, without which there is no run."""
-    source, branch, began = Path(state.started.workspace), state.started.branch, round(time.time(), 3)
-    hidden = Environment(Setup.model_validate(state.started.setup)).rules(source).hidden
+    source, branch, began = Path(cut.started.workspace), cut.started.branch, round(time.time(), 3)
+    hidden = Environment(Setup.model_validate(cut.started.setup)).rules(source).hidden
     inherited = [stored[place] for place in cut.kept]
-    state.started = replace(state.started, workspace=str(root))
+    state = State([replace(cut.started, workspace=str(root))])
     with closing(Versions(first.path)) as theirs, closing(Versions(folder.path)) as own:
         files = PastFiles([each.event for each in stored], cut, source, theirs, hidden)
         own.note("made", dict.fromkeys(files.write(root), b""))
@@ -136,8 +134,7 @@ def _fill(
     rows: list[Row] = [*map(move.row, inherited), row(ev.Forked(first.id, call, time=time.time()))]
     misled = {each.event.thread for each in inherited if move.names_old(each)}
     moved = f"The workspace has moved from {source} to {root}. Work only there."
-    # A note would wake a manager that is waiting for its tasks.
-    told = [id for id, thread in state.threads.items() if id in misled and not (thread.outcome or thread.resting)]
-    rows += [*(row(ev.Noted("reminder", moved, thread=id)) for id in told), *(row(ev.Warned(t)) for t in warnings)]
+    rows += [row(ev.Noted("reminder", moved, thread=id)) for id in cut.working if id in misled]
+    rows += [row(ev.Warned(text)) for text in warnings]
     with closing(folder.journal()) as journal:
         journal.append(rows)

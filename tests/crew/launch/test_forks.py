@@ -96,6 +96,7 @@ def test_a_running_command_is_inherited_unless_its_changes_are_mixed_with_later_
     server.scripts["coder/b"] = replies(once_a_runs, second, DONE)
     assert project.run().status == "done"
     result = fork(project, 3)
+    assert result.status == "done"
     assert contents(project.folder / "f").get("a.log") == ("a\n" if named else None)
     assert contents(project.folder / "f")["b.log"] == "b\n"
     assert any("interrupted" in warning for warning in result.warnings) != named
@@ -138,6 +139,39 @@ def test_a_fork_outlives_the_first_run_and_can_be_forked_and_undone(project, ser
     undo_run(find_run("f"))
     assert [path.name for path in (project.folder / "f").iterdir()] == ["a"]
     assert contents(project.folder / "f") == {"a": "old\n"}
+
+
+def test_a_live_run_is_forked_and_a_question_that_was_waiting_is_asked_again(project, server):
+    def once_a_asks(seen):
+        eventually(lambda: project.state().questions)
+        return write("b")
+
+    project.team({"coder": {"count": 2}}, plan=[task("a"), task("b")], approve=["delete_file"])
+    (project.work / "old").write_text("old")
+    server.scripts |= {"coder/a": replies(call("delete_file", path="old"), DONE), "coder/b": replies(once_a_asks, DONE)}
+    first = project.start()
+    eventually(lambda: len(server.requests) == 3)
+    result = fork(project, 3, unattended=True)  # so the approval is refused
+    project.answer("yes")
+    assert (result.status, contents(project.folder / "f")) == ("done", {"old": "old", "b": "text\n"})
+    assert (first.result().status, contents(project.work)) == ("done", {"b": "text\n"})
+
+
+def test_the_fork_of_a_branch_run_has_the_repository_and_environment_but_makes_no_branch(project):
+    (project.work / ".venv/bin").mkdir(parents=True)
+    (project.work / ".venv/pyvenv.cfg").write_text("")
+    (project.work / ".venv/bin/tool").write_text(f"{project.work}/.venv/bin/python")
+    with (project.work / ".venv/large").open("wb") as large:
+        large.truncate(21_000_000)
+    git(project.work, "init", "-q")
+    git(project.work, "commit", "-qm", "first", "--allow-empty")
+    project.solo(replies(write("a"), shell("git log --format=%s > log; wc -c < .venv/large >> log"), DONE))
+    assert project.run(branch="work").branch == "work"
+    branches, result, root = git(project.work, "branch", "-v"), fork(project, 2), project.folder / "f"
+    assert (result.status, result.branch, git(project.work, "branch", "-v")) == ("done", None, branches)
+    assert (root / "log").read_text().split() == ["first", "21000000"]
+    assert (root / ".venv/bin/tool").read_text() == f"{root}/.venv/bin/python"
+    assert ".venv" in result.warnings[0] and "not committed" in result.warnings[1]
 
 
 def test_a_refused_fork_leaves_nothing_behind(project):
