@@ -36,9 +36,16 @@ class ResumeOptions(CommonOptions, total=False):
     unattended: bool
 
 
+class ForkOptions(ResumeOptions, total=False):
+    id: str | None
+    workspace: str | PathLike[str] | None
+    say: str | None
+
+
 class RunOptions(_NewWork, ResumeOptions, total=False):
     workspace: str | PathLike[str] | None
     branch: str | None
+    attach: str | PathLike[str] | Sequence[str | PathLike[str]] | None
 
 
 class MapOptions(_NewWork, total=False):

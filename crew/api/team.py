@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from anyio.to_thread import run_sync
 from typing_extensions import TypeForm, TypeVar
 
-from crew.api.options import CommonOptions, MapOptions, ResumeOptions, RunOptions, checked
+from crew.api.options import CommonOptions, ForkOptions, MapOptions, ResumeOptions, RunOptions, checked
 from crew.api.output import OutputType
 from crew.api.run import Run
 from crew.launch import launcher
@@ -34,12 +34,6 @@ Function = Callable[..., Any]
 _TEAMS_OWN: Any = None  # as `output`. With `| None` in that annotation, mypy would not read `A | B` as a type.
 
 _log = logging.getLogger("crew")
-
-
-class ForkOptions(ResumeOptions, total=False):
-    id: str | None
-    workspace: str | PathLike[str] | None
-    say: str | None
 
 
 class Team:
@@ -153,7 +147,13 @@ class Team:
         )
         folder = None if workspace is None else Path(workspace)
         engine, scheduler = options.get("engine"), options.get("scheduler")
+        if files := _listed(options.get("attach")):
+            from crew.launch import attachments
+
+            attached = attachments.read_attachments(files)
         launch = launcher.start(setup, goal, folder, options.get("id"), _log.warning, engine, scheduler, branch)
+        if files:
+            attachments.attach(launch, attached)
         launch.unattended = options.get("unattended", False)
         launch.keeps_empty_workspace = workspace is not None or branch is not None
         return launch

@@ -7,7 +7,22 @@ from typing import Annotated
 
 import typer
 
-from crew.cli import batching, changes, inspecting, lessons, measuring, notes, running, serving, steering, teams, trying
+from crew.cli import (
+    batching,
+    calls,
+    changes,
+    forking,
+    inspecting,
+    lessons,
+    measuring,
+    notes,
+    running,
+    serving,
+    stdio_servers,
+    steering,
+    teams,
+    trying,
+)
 from crew.cli.console import STOPPED, tell
 from crew.cli.options import flag
 from crew.protocols.errors import CrewError, first_cause
@@ -21,12 +36,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (running.run, running.resume, batching.batch, inspecting.watch, trying.try_, trying.demo, serving.serve),
+    "Run": (running.run, running.resume, forking.fork, batching.batch, inspecting.watch, trying.try_, trying.demo),
+    "Serve": (serving.serve, stdio_servers.mcp, stdio_servers.acp),
     "Steer": (steering.say, steering.answer, steering.stop),
     "Look": (
         inspecting.runs,
         inspecting.show,
         inspecting.log,
+        calls.inspect,
         changes.diff,
         inspecting.report,
         changes.undo,

@@ -45,7 +45,8 @@ class LocalHooks:
             text, ok = str(refusal), False
         # The agent has not seen all of a file whose text was changed, and must not overwrite it as if it had.
         part = (0, 0) if result.seen and result.text not in text else result.part
-        return msgspec.structs.replace(result, text=text, ok=ok, part=part)
+        images = result.images if result.text in text else ()  # they go with the text that a hook has replaced
+        return msgspec.structs.replace(result, text=text, ok=ok, part=part, images=images)
 
     async def before_done(self, summary: str) -> str:
         """Why the task is not done, or nothing."""

@@ -2,11 +2,13 @@ import base64
 import io
 import json
 import random
+import shutil
 
 import anyio
 import pytest
 from PIL import Image
 
+import crew
 from crew.launch import launcher
 from crew.launch.attachments import attach, read_attachments
 from crew.memory.journal.runs import find_run
@@ -70,6 +72,28 @@ def test_attachments_reach_each_agent_and_outlive_their_files(project, server):
     assert all(sizes_in(seen) == [(48, 32)] and "is plum." in str(seen.body) for seen in server.requests)
     assert [path.name for path in project.work.iterdir()] == ["a.txt"]
     assert "iVBOR" not in str(project.events())
+
+
+def test_pythons_attachment_outlives_the_run_in_a_fork(project, server):
+    project.solo([read(project, 10), DONE])
+    (shot := project.folder / "shot.png").write_bytes(picture(48, 32))
+    assert project.run(attach=shot).status == "done"
+    server.scripts["coder"] = error(401)
+    anyio.run(lambda: crew.load(project.file).fork("r", call=2, id="f", workspace=project.folder / "fork"))
+    shutil.rmtree(find_run("r").path)
+    server.scripts["coder"] = DONE
+    assert anyio.run(crew.load(project.file).resume, "f").status == "done"
+    assert sizes_in(server.requests[-1]) == [(48, 32), (10, 10)]
+
+
+def test_a_hook_that_replaces_a_result_withholds_its_image(project, server):
+    @crew.hook("after_command")
+    def hide(call):
+        return "Hidden." if call.name == "read_file" else None
+
+    project.solo([read(project, 10), DONE])
+    assert crew.load(project.file, hooks=[hide]).run_sync("Go.", workspace=project.work).status == "done"
+    assert server.requests[1].results == ["Hidden."] and not sizes_in(server.requests[1])
 
 
 def test_a_long_document_is_cut_and_can_be_read_whole_without_its_secrets(project, server):
