@@ -122,9 +122,7 @@ class Contents:
     @contextmanager
     def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
         with SCHEMA.errors(self._path):
-            if not self._db:
-                self._db = open_private(SCHEMA, self._path)
-                self._db.execute(f"PRAGMA journal_size_limit = {_BATCH_BYTES}")
+            self._db = self._db or open_private(SCHEMA, self._path)
             with self._db:
                 self._db.execute(f"BEGIN {kind}")
                 yield self._db

@@ -1,16 +1,46 @@
 """Creating, opening and migrating Crew's SQLite stores."""
 
+import os
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from crew.protocols.errors import CrewError
 
 # Takes a store from one version to the next. It may not commit, so it uses `execute`, never `executescript`.
 Migration = Callable[[sqlite3.Connection], object]
+
+LOG_BYTES = 4_000_000  # a write-ahead log that grows past this is checkpointed, and cut back to it
+
+
+class _Connection(sqlite3.Connection):
+    """Checkpoints only while nobody can write, since SQLite before 3.51.3 can lose commits if the two overlap.
+
+    See sqlite.org/wal.html#walresetbug. The checkpoint of the last connection to close has the store to itself.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, timeout=30, isolation_level=None, check_same_thread=False)
+        self._path, self._log = path, Path(f"{path}-wal")
+        self.executescript(f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {LOG_BYTES}")
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        if not self.in_transaction and not sql.startswith(("SELECT", "PRAGMA")):
+            with suppress(OSError, sqlite3.OperationalError):  # such as a busy store; the next write tries again
+                if self._log.stat().st_size > LOG_BYTES:
+                    self._checkpoint()
+        return super().execute(sql, parameters)
+
+    def _checkpoint(self) -> None:
+        # A FULL checkpoint will not do: if it cannot get the write lock, it goes on without.
+        with closing(sqlite3.connect(self._path, timeout=0)) as lock, closing(sqlite3.connect(self._path)) as other:
+            lock.execute("BEGIN IMMEDIATE")
+            other.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 @dataclass(frozen=True)
@@ -27,10 +57,9 @@ class Schema:
 
     def open(self, path: Path) -> sqlite3.Connection:
         """Connect in autocommit mode, creating or migrating the store. A newer or damaged one is refused, untouched."""
+        self.create(path)
         with self.errors(path):
-            if not path.exists():
-                self._create(path)
-            db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            db = _Connection(path)
             try:
                 if self._stored_version(db, path) < self.version:
                     self._migrate(db, path)
@@ -48,14 +77,23 @@ class Schema:
     def errors(self, path: Path) -> AbstractContextManager[None]:
         return explained(path, self.name)
 
-    def _create(self, path: Path) -> None:
-        """Build it aside and link it into place, since another process may open or create it at the same moment."""
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            with closing(sqlite3.connect(draft := Path(folder, path.name))) as db:
-                db.executescript(f"BEGIN; {self.tables}; PRAGMA user_version = 1; COMMIT; PRAGMA journal_mode = WAL")
-            with suppress(FileExistsError):
-                path.hardlink_to(draft)
+    def create(self, path: Path) -> None:
+        """Make an empty store, unless there is one."""
+        with self.errors(path):
+            if path.exists():
+                return
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            # Written aside and linked into place, since another process may open or create it at the same moment.
+            descriptor, draft = tempfile.mkstemp(dir=path.parent)
+            try:
+                with os.fdopen(descriptor, "wb") as file:  # closing it after the link could drop SQLite's locks
+                    file.write(_empty_store(self.tables))
+                    file.flush()
+                    os.fsync(file)
+                with suppress(FileExistsError):
+                    path.hardlink_to(draft)
+            finally:
+                Path(draft).unlink()
 
     def _stored_version(self, db: sqlite3.Connection, path: Path) -> int:
         found: int = db.execute("PRAGMA user_version").fetchone()[0]
@@ -83,6 +121,16 @@ class Schema:
             finally:
                 db.set_authorizer(None)
             db.execute(f"PRAGMA user_version = {self.version}")
+
+
+@cache
+def _empty_store(tables: str) -> bytes:
+    """The file of a new store. Building it costs more than all else that a short run writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        with closing(sqlite3.connect(path := Path(folder, "empty.db"))) as db:
+            db.execute("PRAGMA synchronous = OFF")
+            db.executescript(f"BEGIN; {tables}; PRAGMA user_version = 1; COMMIT; PRAGMA journal_mode = WAL")
+        return path.read_bytes()
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from crew.launch.models import change_of_models, pinned, with_models_of
 from crew.launch.readiness import Say, endpoints_of, price_warnings, start_warnings
 from crew.launch.unattended import answer_for_nobody
 from crew.memory.journal.runs import RunFolder, new_run
+from crew.memory.journal.store import SCHEMA as JOURNAL
 from crew.memory.journal.store import row
 from crew.models.endpoint import Endpoint
 from crew.protocols import events as ev
@@ -68,7 +69,8 @@ class Launch:
                 self.locks.callback(empty_workspace.remove_if_empty, self.folder, self.root)
             async with traced(models, lambda text: self.opening.append(ev.Alert("notice", "", text))) as tracers:
                 with anyio.CancelScope(shield=True):  # even a run that is interrupted at once records that
-                    run = await anyio.to_thread.run_sync(self._assemble)
+                    limiter = self.shared.starting if self.shared else None
+                    run = await anyio.to_thread.run_sync(self._assemble, limiter=limiter)
                 self.journal, run.journal.recorder.on_commit = run.journal, self.on_commit
                 for observer in (*observers, *tracers):
                     run.journal.add_observer(observer)
@@ -145,8 +147,9 @@ def _start_on_copy(
 
 def _claim(folder: RunFolder, locks: ExitStack) -> None:
     # A run that died before its first event leaves its id free.
-    if not hold(folder.lock_path, locks) or folder.last_seq():
+    if not hold(folder.lock_path, locks) or (folder.journal_path.exists() and folder.last_seq()):
         raise CrewError(f"There is a run '{folder.id}' already. Choose another --id, or: crew resume {folder.id}")
+    JOURNAL.create(folder.journal_path)  # from here on, other commands find the run
 
 
 def _start_in(

@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
+from crew.launch.empty_workspace import make_folder
 from crew.memory.home import crew_home
 from crew.memory.locks import try_lock
 from crew.protocols.errors import CrewError
-
-_TRIES = 3
 
 
 def hold(path: Path, locks: ExitStack, shared: bool = False) -> bool:
@@ -27,22 +26,19 @@ def enclosing(root: Path) -> list[Path]:
 
 def lock_workspace(root: Path, locks: ExitStack, private: bool = False) -> None:
     """Lock a folder, and share the locks of those above it, unless it is the `private` copy of a `--branch` run."""
-    if root.is_relative_to(crew_home()):
-        raise CrewError(f"The workspace cannot be inside Crew's own folder, {crew_home()}. Choose another with -w.")
+    if root.is_relative_to(home := crew_home()):
+        raise CrewError(f"The workspace cannot be inside Crew's own folder, {home}. Choose another with -w.")
     advice = "Stop it (see `crew runs`), or choose another folder with -w."
     for folder in () if private else enclosing(root):
-        if not hold(_lock_of(folder), locks, shared=True):
+        if not hold(_lock_of(folder, home), locks, shared=True):
             raise CrewError(f"Another run is live in {folder}, which holds {root}. {advice}")
-    if not hold(_lock_of(root), locks):
+    if not hold(_lock_of(root, home), locks):
         raise CrewError(f"Another run is live in {root}, or in a folder inside it. {advice}")
     try:
-        for _ in range(_TRIES):  # a run that ends just now may remove the empty `crew-work` around it
-            with suppress(FileNotFoundError):
-                return root.mkdir(parents=True, exist_ok=True)
-        root.mkdir(parents=True, exist_ok=True)
+        make_folder(root)
     except OSError as error:
         raise CrewError(f"Cannot use {root} as a workspace: {error.strerror}. Name a folder with -w.") from error
 
 
-def _lock_of(folder: Path) -> Path:
-    return crew_home() / "locks" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+def _lock_of(folder: Path, home: Path) -> Path:
+    return home / "locks" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]

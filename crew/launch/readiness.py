@@ -27,6 +27,7 @@ from crew.workspace.tree import Tree
 Say = Callable[[str], None]
 _SPARE_FILES = 256
 _FILES_LOOKED_AT = 2000
+_OWN_CODE = (Path(__file__).resolve().parent, Path(anyio.__file__).resolve())  # and its libraries
 
 
 def endpoints_of(setup: Setup, environment: Environment, say: Say) -> dict[str, Endpoint]:
@@ -105,9 +106,8 @@ def workspace_warnings(setup: Setup, environment: Environment, root: Path, check
             try_command(choose_sandbox(rules.sandbox), "true", rules.confinement(root))
         except CrewError as error:
             raise CrewError(f"Commands cannot run in {root}. {error}") from error
-    protected = Globs(root, setup.team.protect)
-    for file in (Path(__file__).resolve().parent, Path(anyio.__file__).resolve()):  # its own code, and its libraries
-        if file.is_relative_to(root) and not protected.match(file.relative_to(root).as_posix()):
+    for file in _OWN_CODE:
+        if file.is_relative_to(root) and not Globs(root, setup.team.protect).match(file.relative_to(root).as_posix()):
             return [
                 f"Crew runs from {file.parents[1]}, inside the workspace, so what agents write there would run "
                 "unconfined the next time you start it. Install Crew elsewhere, or list that folder under `protect`."
@@ -125,7 +125,9 @@ def setting_warnings(setup: Setup, checked: bool) -> list[str]:
 
 
 def document_warnings(root: Path) -> list[str]:
-    files = walk(Tree(root), "", lambda path: False) if root.is_dir() else ()
+    if not root.is_dir():
+        return []
+    files = walk(Tree(root), "", lambda path: False)
     return [fault] if (fault := missing_extra_for(islice(files, _FILES_LOOKED_AT))) else []
 
 

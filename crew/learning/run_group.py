@@ -5,6 +5,7 @@ import json
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import anyio
 
 from crew.cluster import IN_PROCESS
+from crew.launch.empty_workspace import make_folder, was_removed
 from crew.launch.launcher import Launch, first_events, fixed_tasks
 from crew.launch.locks import hold
 from crew.launch.models import change_of_models, pinned
@@ -33,6 +35,7 @@ from crew.teamfile.setup import Setup
 from crew.tools import preflight
 
 Populate = Callable[[Path], None]  # lays out a new workspace
+_WRITERS = 4  # threads, for all journals
 
 
 class RunGroup:
@@ -40,6 +43,8 @@ class RunGroup:
 
     home: Path  # laid out as a Crew home, so `crew log` can read it
     workspaces: Path
+    starting: anyio.CapacityLimiter  # these two while it is connected
+    writers: ThreadPoolExecutor
 
     def __init__(self, setup: Setup, budget: Budget, say: Say, secret_file: Path | None = None) -> None:
         self.setup, self.spending, self.lessons = setup, SharedBudget(budget), lessons_of(setup)
@@ -120,6 +125,9 @@ class RunGroup:
                 raise CrewError(f"Run '{name}' is live in another process. Wait for it, or stop it.")
             if stored:
                 root, before = Path(stored.started.workspace), Setup.model_validate(stored.started.setup)
+                if was_removed(folder):
+                    with _making_workspace_in(root.parent):
+                        make_folder(root)
                 setup = before.model_copy(update={"models": before.models | self._pinned, "program": setup.program})
                 opening: list[ev.Event] = [ev.RunResumed(), ev.BudgetSet(budget)]
                 if setup.models != before.models:
@@ -130,21 +138,29 @@ class RunGroup:
                 setup = setup.model_copy(update={"team": team, "models": self._pinned})
                 root = self._workspace(name, populate)
                 opening = first_events(name, goal, root, setup, self.environment, fixed_tasks(setup, root), budget)
-            shared = Shared(partial(SharedLedger, self.spending), self.models, self.lessons)
+            shared = Shared(
+                partial(SharedLedger, self.spending), self.models, self.lessons, self.starting, self.writers
+            )
             parts = folder, setup, root, self.environment, self.endpoints, opening, locks.pop_all(), IN_PROCESS
             return Launch(*parts, unattended=True, shared=shared)
 
     def _workspace(self, name: str, populate: Populate | None) -> Path:
         if (parent := self.workspaces.resolve()).is_relative_to(crew_home()):
             raise CrewError(f"Workspaces cannot be inside Crew's own folder, {crew_home()}. Go to another folder.")
-        try:
-            parent.mkdir(parents=True, exist_ok=True)
+        with _making_workspace_in(parent):
+            make_folder(parent)
             root = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent))
             if populate:
                 populate(root)
-        except OSError as error:
-            raise CrewError(f"Cannot make a workspace in {parent}: {error.strerror}.") from error
         return root
+
+
+@contextmanager
+def _making_workspace_in(parent: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CrewError(f"Cannot make a workspace in {parent}: {error.strerror}.") from error
 
 
 def fingerprint(*parts: object) -> str:
@@ -164,10 +180,11 @@ async def connected(groups: Iterable[RunGroup]) -> AsyncIterator[None]:
     """Keep the groups' models open. A model's rate limit holds for all their runs together, also in a later block."""
     models: list[Model] = []
     pacers: dict[tuple[object, ...], Pacer] = {}
+    starting, writers = anyio.CapacityLimiter(1), ThreadPoolExecutor(_WRITERS, "journal")
     try:
         for group in groups:
             pacers.update(group.pacers)
-            group.pacers = pacers
+            group.pacers, group.starting, group.writers = pacers, starting, writers
             for entry, endpoint in group.endpoints.items():
                 models.append(model := Model(endpoint))
                 spec = endpoint.spec
@@ -175,6 +192,7 @@ async def connected(groups: Iterable[RunGroup]) -> AsyncIterator[None]:
                 group.models[entry] = model
         yield
     finally:
+        writers.shutdown()
         with anyio.CancelScope(shield=True):
             for model in models:
                 await model.provider.aclose()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from crew.memory.journal.recorder import Recorder
+from crew.memory.journal.store import Journal
 from crew.protocols import events as ev
 from crew.protocols.bus import Bus
 from crew.protocols.secrets import Secrets
@@ -22,7 +23,7 @@ Observer = Callable[[ev.Event, State], None]
 class LiveJournal:
     """Replays what the journal holds already, so a resumed run starts from the state in which it stopped."""
 
-    def __init__(self, path: Path, secrets: Secrets) -> None:
+    def __init__(self, path: Path, secrets: Secrets, before_replay: Callable[[Journal], None] | None = None) -> None:
         self.state, self.transcripts, self.bus = State(), Transcripts(), Bus()
         self.secrets = secrets
         self.shown = self.state  # what observers see: a masked copy, once a command, check or path holds a secret
@@ -33,7 +34,7 @@ class LiveJournal:
         self.on_fault: Callable[[Exception], None] | None = None  # stops the run
         self.recorder = Recorder(path, secrets, self._fold, self._fold)
         self.note, self.collect_mail = self.recorder.note, self.recorder.collect
-        self.recorder.replay()
+        self.recorder.replay(before_replay)
         self._thread_numbers = itertools.count(1 + max((int(id[1:]) for id in self.state.threads), default=0))
 
     def subscribe(self, subscriber: Observer) -> None:

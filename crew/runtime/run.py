@@ -1,9 +1,10 @@
 """Builds the parts of a run, hands each what it needs, and closes them afterwards."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,6 +54,9 @@ class Shared:
     make_ledger: MakeLedger
     models: Mapping[str, Model]  # with their connections and rate limits
     lessons: Lessons
+    # Few threads serve them all, since each costs CPU to start, and keeps memory after it ends.
+    starting: anyio.CapacityLimiter
+    writers: Executor  # of the journals
 
 
 class Run:
@@ -70,8 +74,9 @@ class Run:
         self.folder, self.environment = folder, environment
         versions = Versions(folder.path)
         self.env_files = WorkspaceSecrets(root, environment.secrets)
-        self.env_files.recall(folder.journal_path, versions)
-        self.journal = journal = LiveJournal(folder.journal_path, environment.secrets)
+        recall = partial(self.env_files.recall, versions=versions)
+        self.journal = journal = LiveJournal(folder.journal_path, environment.secrets, before_replay=recall)
+        self._writers = shared.writers if shared else None
         self.setup = setup = _with_secrets(setup, journal)
         self.scheduler = Scheduler(journal.state)
         journal.subscribe(lambda event, _: self.scheduler.observe(event))
@@ -103,7 +108,7 @@ class Run:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         try:
-            async with self.journal.recorder.writing():
+            async with self.journal.recorder.writing(self._writers):
                 yield
         finally:
             with anyio.CancelScope(shield=True):

@@ -1,7 +1,7 @@
 """Learns the secrets in a workspace's `.env*` files: at the start, on resume, and when a command changes one."""
 
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from crew.memory.env_file import MAX_BYTES, find_env_files, is_env_file, secrets_in, secrets_in_file
@@ -28,11 +28,10 @@ class WorkspaceSecrets:
                     self._stamps[file] = stamp
                     self._secrets.add(secrets_in_file(file))
 
-    def recall(self, journal_path: Path, versions: Versions) -> None:
+    def recall(self, journal: Journal, versions: Versions) -> None:
         """What a run knew before it stopped stays secret, though the file may have been moved or changed."""
-        with closing(Journal(journal_path)) as journal:
-            for _, event in journal.read(only=[FileChanged]):
-                if isinstance(event, FileChanged) and is_env_file(event.path):
-                    for version in filter(None, (event.before, event.after)):
-                        if content := versions.get(version):
-                            self._secrets.add(secrets_in(content.data[:MAX_BYTES]))
+        for _, event in journal.read(only=[FileChanged]):
+            if isinstance(event, FileChanged) and is_env_file(event.path):
+                for version in filter(None, (event.before, event.after)):
+                    if content := versions.get(version):
+                        self._secrets.add(secrets_in(content.data[:MAX_BYTES]))

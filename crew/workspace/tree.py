@@ -11,6 +11,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from crew.memory.versions import KEEP_LIMIT, UNKEPT, Content
@@ -62,7 +63,16 @@ class Tree:
 
     def resolve_all(self, paths: Iterable[Path]) -> list[str]:
         """Those of the paths that are inside the root. A link gives both itself and its target."""
-        return sorted({each for path in paths for follow in (True, False) if (each := self.resolve(str(path), follow))})
+        found: set[str] = set()
+        real = cache(os.path.realpath)  # many share a folder
+        for path in paths:
+            folder, name = posixpath.split(posixpath.join(self._prefix, path))
+            full = posixpath.join(real(folder), name)
+            if name not in _SPECIAL_NAMES:
+                found.add(full)
+            if name in _SPECIAL_NAMES or os.path.islink(full):  # noqa: PTH114 - it never raises
+                found.add(real(full))
+        return sorted({full[len(self._prefix) :] for full in found if full.startswith(self._prefix)} - {""})
 
     @contextmanager
     def folder(self, path: str, create: bool = False) -> Iterator[int]:

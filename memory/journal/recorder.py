@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing, suppress
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import anyio
@@ -43,11 +43,15 @@ class Recorder:
         self._drafts: dict[str, Draft] | None = None
         self._noted = self._committed = self._last_read = 0
         self._sync_at = 0.0
+        self._appending: list[Future[None]] = []  # the latest, if any
         self.failure = ""
         self.closed = False
         self.on_commit: Callable[[], None] | None = None
 
-    def replay(self) -> None:
+    def replay(self, first: Callable[[Journal], None] | None = None) -> None:
+        """`first` may read the journal beforehand, such as to learn the secrets that its events need."""
+        if first:
+            first(self._reader)
         for seq, event, lacking in self._reader.restored(self._secrets):
             self._last_read, self._secrets.masks_shown = seq, True
             if lacking:
@@ -102,13 +106,18 @@ class Recorder:
         await anyio.lowlevel.checkpoint_if_cancelled()  # what was recorded must not be acted on after a cancellation
 
     @asynccontextmanager
-    async def writing(self) -> AsyncIterator[None]:
-        """Write in the background during the block. Events noted while it is being cancelled are written too."""
+    async def writing(self, threads: Executor | None = None) -> AsyncIterator[None]:
+        """Write in the background during the block, on `threads` or else on a thread of its own.
+
+        Events noted while it is being cancelled are written too.
+        """
         self._work, self._commit = anyio.Event(), anyio.Event()
         writer = anyio.CancelScope(shield=True)
-        with closing(Journal(self._reader.path)) as journal, ThreadPoolExecutor(1, "journal") as thread:
+        with closing(Journal(self._reader.path)) as journal, ExitStack() as stack:
+            threads = threads or stack.enter_context(ThreadPoolExecutor(1, "journal"))
+            stack.callback(lambda: wait(self._appending))  # drafts may still be on their way
             async with anyio.create_task_group() as group:
-                group.start_soon(self._write, journal, thread, writer)
+                group.start_soon(self._write, journal, threads, writer)
                 try:
                     yield
                 finally:
@@ -116,8 +125,7 @@ class Recorder:
                         await self.flush()
                     writer.cancel()
 
-    async def _write(self, journal: Journal, thread: ThreadPoolExecutor, scope: anyio.CancelScope) -> None:
-        loop = asyncio.get_running_loop()  # anyio.to_thread would cost two more turns of the loop for each commit
+    async def _write(self, journal: Journal, threads: Executor, scope: anyio.CancelScope) -> None:
         with scope:
             while not self.failure:
                 await self._work.wait()
@@ -126,7 +134,9 @@ class Recorder:
                 if sync := time.monotonic() >= self._sync_at:
                     self._sync_at = time.monotonic() + _SYNC_SECONDS
                 try:
-                    await loop.run_in_executor(thread, journal.append, rows, drafts, sync)
+                    # anyio.to_thread would cost two more turns of the loop for each commit.
+                    self._appending = [threads.submit(journal.append, rows, drafts, sync)]
+                    await asyncio.wrap_future(self._appending[0])
                     self._committed += len(rows)
                     if self.on_commit:
                         self.on_commit()

@@ -34,6 +34,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = SCHEMA.open(path)
+        self._sync: bool | None = None
 
     def close(self) -> None:
         self._db.close()
@@ -72,7 +73,7 @@ class Journal:
             return {thread: (reasoning, text) for thread, reasoning, text in self._db.execute("SELECT * FROM drafts")}
 
     def post(self, event: Event) -> None:
-        with self._transaction() as db:
+        with self._writing() as db:
             db.execute("INSERT INTO events (type, posted, body) VALUES (?, 1, ?)", row(event))
 
     def append(self, rows: Sequence[Row], drafts: Mapping[str, Draft] | None = None, sync: bool = True) -> None:
@@ -80,8 +81,10 @@ class Journal:
 
         They survive a crash of this process. With `sync`, they and all earlier rows survive a power cut too.
         """
-        with self._transaction(sync) as db:
+        with self._writing(sync) as db:
             # Few statements: after each, this thread must get the GIL back from a busy event loop.
+            if len(rows) > _ROWS_AT_ONCE or drafts is not None:  # one statement is a transaction by itself
+                db.execute("BEGIN IMMEDIATE")
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 some = rows[start : start + _ROWS_AT_ONCE]
                 marks = ", ".join(["(?, ?)"] * len(some))
@@ -91,8 +94,9 @@ class Journal:
                 db.executemany("INSERT INTO drafts VALUES (?, ?, ?)", [(id, *draft) for id, draft in drafts.items()])
 
     @contextmanager
-    def _transaction(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
+    def _writing(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
         with SCHEMA.errors(self.path), self._db:
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            self._db.execute("BEGIN IMMEDIATE")
+            if sync != self._sync:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._sync = sync
             yield self._db

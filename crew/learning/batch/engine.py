@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
+from crew.launch.empty_workspace import remove_empty_folder, was_removed
 from crew.launch.launcher import fixed_tasks
 from crew.launch.readiness import Say, allow_open_files, price_warnings, start_warnings
 from crew.learning.batch.rows import Row
@@ -71,7 +72,10 @@ def open_batch(setup: Setup, rows: Iterable[Row], goal: str | None, options: Opt
             raise NoRows("There are no rows. A table needs a header, and a row below it.")
         group = _group(setup, template.fill(sheet.line(1).inputs)[0], options, workspaces, say)
         group.home, group.workspaces = folder.path, workspaces
-        yield Batch(sheet, template, group, options, say)
+        try:
+            yield Batch(sheet, template, group, options, say)
+        finally:
+            remove_empty_folder(workspaces)
 
 
 @contextmanager
@@ -154,6 +158,7 @@ class Batch:
         try:
             setup, goal = self._template.fill(line.inputs)
             launch = self.group.launch(each.run, setup, goal, self._row_budget(), stored)
+            launch.keeps_empty_workspace = False
             result = await launch.go()
         except CrewError as error:
             reason = str(error)
@@ -175,7 +180,7 @@ class Batch:
         latest = line.latest
         if latest and latest.status == "stopped" and (state := self._stored(latest)):
             has_models = all(agent.model in self.group.endpoints for agent in state.agents.values())
-            if has_models and Path(state.started.workspace).is_dir():
+            if has_models and (Path(state.started.workspace).is_dir() or was_removed(self.group.folder(latest.run))):
                 return latest, state
         number = latest.number + 1 if latest else 1
         each = Try(f"{self.options.id}.{line.key}" + f"-{number}" * (number > 1), line.key, number)

@@ -86,6 +86,19 @@ def test_a_row_that_spends_its_own_budget_stops_alone_and_goes_on(project, serve
     assert sum(firm(seen) == "A" for seen in server.requests) == 4
 
 
+def test_only_a_row_that_made_a_file_keeps_its_workspace_and_a_stopped_row_gets_one_back(project, server, batch):
+    def script(seen):
+        return call("write_file", path="a.txt", text="x") if firm(seen) == "A" and not seen.results else scored(seen)
+
+    project.solo(lambda seen: error(403) if firm(seen) == "A" else scored(seen))
+    assert batch("ABC")[0] == 3 and not (project.folder / "crew-work").exists()
+    stopped = results(project)[0]["run"]
+    project.solo(script)
+    assert batch("ABCD")[0] == 0 and results(project)[0]["run"] == stopped
+    [kept] = (project.folder / "crew-work" / "b").iterdir()
+    assert (kept / "a.txt").read_text() == "x"
+
+
 def test_the_rows_share_a_rate_limit(project, server, batch, monkeypatch):
     pacers, admit = set(), Pacer.admit
     monkeypatch.setattr(Pacer, "admit", lambda self, tokens: pacers.add(self) or admit(self, tokens))
