@@ -80,9 +80,8 @@ def _lines(event: ev.Event, state: State) -> list[str]:
         case ev.Branched():
             return [f"committed the work to the branch {event.name}"]
         case ev.Undone():
-            return [
-                f"{'some of ' * event.partial}its changes were undone{f', except for {len(event.left)}' if event.left else ''}"
-            ]
+            left = f", except for {len(event.left)}" if event.left else ""
+            return [f"{'some of ' * event.partial}its changes were undone{left}"]
         case ev.Dropped():
             return ["dropped its older results"]
         case ev.Compacted():
