@@ -8,7 +8,6 @@ from anyio import to_thread
 from textual import work
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
-from textual.constants import DEFAULT_THEME
 from textual.screen import Screen
 
 from crew.memory.journal import controls
@@ -20,7 +19,7 @@ from crew.tui.help import Help
 from crew.tui.picker import Picker
 from crew.tui.screen import RunScreen
 from crew.tui.steering import Host
-from crew.tui.theme import DARK, LIGHT
+from crew.tui.theme import DARK, LIGHT, apply_themes
 
 _COMMANDS = {
     "answer": ("Answer", "Answer a question, or review a guarded command"),
@@ -35,6 +34,10 @@ _COMMANDS = {
     "view('plan')": ("Plan", "Show the task graph"),
     "view('files')": ("Files", "Show what changed in the workspace"),
     "view('memory')": ("Memory", "Search the team's notes"),
+    "view('calls')": ("Calls", "Show where the money and the time went, call by call"),
+    "request": ("Request", "Show the selected call's exact request, reply and cost"),
+    "fork": ("Fork", "Start a new run from before the selected call, with a note"),
+    "undo": ("Undo", "Take back the changes to the selected file, or of the selected task"),
     "app.pick": ("Runs", "Open another run"),
     "app.toggle_light": ("Light or dark", "Switch the colours"),
     "app.help": ("Help", "Show the keys"),
@@ -55,11 +58,10 @@ class CrewApp(App[None]):
         super().__init__()
         self.run_screen = RunScreen(feed, host)
         self._own: RunFolder | None = feed.folder if owned else None
+        self.forks: list[RunFolder] = []  # started from here, each in a background process
         self._leaving = False
         self.animation_level = "none"  # the tabs would animate an underline that is not shown
-        self.register_theme(DARK)
-        self.register_theme(LIGHT)
-        self.theme = LIGHT.name if "light" in DEFAULT_THEME else DARK.name
+        apply_themes(self)
 
     def on_mount(self) -> None:
         self.push_screen(self.run_screen)
@@ -80,12 +82,20 @@ class CrewApp(App[None]):
     async def action_pick(self) -> None:
         folder = await self.push_screen_wait(Picker(self.run_screen.feed.folder))
         if folder and folder != self.run_screen.feed.folder:
-            with self.run_screen.showing_errors():
-                feed = await to_thread.run_sync(Feed, folder)
-                while self.screen is not self.run_screen:  # a dialog opened meanwhile is about the other run
-                    await self.pop_screen()
-                self.run_screen = RunScreen(feed, self.run_screen.host)
-                await self.switch_screen(self.run_screen)
+            await self._open(folder)
+
+    @work
+    async def on_going_back_forked(self, forked: RunScreen.Forked) -> None:
+        self.forks.append(forked.folder)
+        await self._open(forked.folder)
+
+    async def _open(self, folder: RunFolder) -> None:
+        with self.run_screen.showing_errors():
+            feed = await to_thread.run_sync(Feed, folder)
+            while self.screen is not self.run_screen:  # a dialog opened meanwhile is about the other run
+                await self.pop_screen()
+            self.run_screen = RunScreen(feed, self.run_screen.host)
+            await self.switch_screen(self.run_screen)
 
     async def action_quit(self) -> None:
         if self._own and self._own.live and not self._leaving:

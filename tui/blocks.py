@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from rich.text import Text
 
 from crew.protocols import events as ev
-from crew.protocols.records import HUMAN, Call, Task
+from crew.protocols.records import HUMAN, Call, Image, Task
 from crew.protocols.result import proof_line
 from crew.protocols.text import one_line
 from crew.protocols.threads import Thread
@@ -17,6 +17,7 @@ from crew.tui.diffs import diff_counts
 from crew.tui.feed import Feed
 from crew.tui.theme import TASK_MARKS
 
+_MAX_DIFF = 30_000  # characters; unfolding more would delay key handling
 _MAIN_ARGUMENTS = ("command", "pattern", "path", "query", "url", "question")
 _OPENINGS = {
     "lead": "takes up the goal",
@@ -105,9 +106,7 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             calls = feed.reply_before(entry).calls
             return _command(next((call for call in calls if call.id == event.call), Call("", "")), event)
         case ev.FileChanged():
-            body = feed.diff(event.path, event.before, event.after)
-            verb = "created" if event.before is None else "deleted" if event.after is None else "edited"
-            return _title("±", "accent", verb, event.path, ink="") + diff_counts(body), Part(body, "diff", 8)
+            return _change(event, feed.quick_diff(event.path, event.before, event.after))
         case ev.Checked():
             title = _verdict(event.passed, "check passed", "check failed", event.command)
             return title, Part(event.output, "output", 0 if event.passed else -10)
@@ -145,10 +144,14 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             return _title("▲", "warn", event.kind, event.task and f"in {event.task}"), Part(event.text, "prose", 8)
         case ev.Warned():
             return _title("▲", "warn", "warning"), Part(event.text, "prose", 8)
+        case ev.Forked():
+            title = _title("↳", "accent", f"forked from run {event.run}, before its call {event.call}")
+            return title, Part("What is above was copied. Spending starts here.", "output", 2)
         case ev.Branched():
             return (_title("◆", "accent", "committed the work to the branch", event.name),)
         case ev.Undone():
-            title = _title("↩", "warn", "the run's changes were undone", "except for" * bool(event.left))
+            words = f"{'some of ' * event.partial}the run's changes were undone"
+            title = _title("↩", "warn", words, "except for" * bool(event.left))
             return title, Part("\n".join(event.left), "output", 8)
         case ev.Asked(kind="approval"):
             return _title("?", "warn", "asks for approval", event.id), Part(feed.asked[event.id], "output", 6)
@@ -162,12 +165,15 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
             return _title("·", "muted", "summarised its earlier steps"), Part(event.summary, "markdown", 0)
         case ev.Dropped():
             return (_title("·", "muted", "dropped its older results to save tokens"),)
+        case ev.ImagesDropped():
+            return (_title("·", "muted", "dropped its older images to save tokens"),)
         case ev.Shortened():
             return (_title("·", "muted", f"cut its long texts to {event.width:,} characters"),)
         case ev.CallEnded():
             return _title("✗", "bad", "model call failed"), Part(event.error, "output", 2)
         case ev.RunStarted():
-            return _title("◆", "accent", "goal"), Part(event.goal, "prose", 12)
+            attached = "\n".join(f"attached: {one_line(file.name)}" for file in event.attachments)
+            return _title("◆", "accent", "goal"), Part(event.goal, "prose", 12), Part(attached, "output", 4)
         case ev.RunEnded():
             return (
                 _title(*TASK_MARKS[event.status], f"run {event.status}"),
@@ -188,8 +194,6 @@ def _minor_event(event: ev.Event) -> str:
             return f"{event.name} left the team"
         case ev.ContextSwitched():
             return f"switched to the context {event.name}" if event.name else "left its context"
-        case ev.Forked():
-            return f"forked from run {event.run}, before its call {event.call}"
         case ev.ModelsChanged():
             return "goes on with other settings for its models"
         case ev.BudgetSet(budget=budget):
@@ -199,6 +203,19 @@ def _minor_event(event: ev.Event) -> str:
     return "resumed"
 
 
+def _change(event: ev.FileChanged, diff: str | None) -> TitleAndParts:
+    verb = "created" if event.before is None else "deleted" if event.after is None else "edited"
+    title = _title("±", "accent", verb, event.path, ink="")
+    if diff is None:
+        return title, Part("A large file. F4 shows its changes.", "output", 1)
+    rest = "\nCut short here. F4 shows the file's changes." * (len(diff) > _MAX_DIFF)
+    return title + diff_counts(diff), Part(diff[:_MAX_DIFF] + rest, "diff", 8)
+
+
+def _image_line(image: Image) -> str:
+    return f"▣ {image.media_type}, {image.width}×{image.height} pixels"
+
+
 def _command(call: Call, result: ev.CommandFinished) -> TitleAndParts:
     if result.setback:
         return _title("↩", "warn", "sent back"), Part(result.text, "output", 3)
@@ -206,7 +223,8 @@ def _command(call: Call, result: ev.CommandFinished) -> TitleAndParts:
     arguments = "\n".join(f"{name}: {_value(value)}" for name, value in call.args.items())
     in_title = len(call.args) == 1 and len(arguments) < 40 and "\n" not in arguments
     preview = -3 if group_of(call.name) == "executing" else 0 if result.ok else 3
-    return title, Part("" if in_title else arguments, "thought", 0), Part(result.text, "output", preview)
+    images = Part("\n".join(map(_image_line, result.images)), "output", 4)
+    return title, Part("" if in_title else arguments, "thought", 0), Part(result.text, "output", preview), images
 
 
 def _value(value: Any) -> str:

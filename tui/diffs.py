@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from crew.tui.painter import Painter, literal
+from crew.tui.painter import Painter, literal, paragraphs
 
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _LOOKS = {"+": ("added", "good"), "-": ("removed", "bad"), " ": ("", "")}
@@ -22,7 +22,8 @@ def diff_lines(painter: Painter, body: str, width: int) -> Iterator[Text]:
         elif (sign := line[:1]) in _LOOKS:
             tint, ink = _LOOKS[sign]
             gutter = f"{old if sign == '-' else new:{_GUTTER - 3}} {sign} "
-            for piece in painter.wrap(literal(line[1:]), width - len(gutter)):
+            room = width - len(gutter)
+            for piece in (piece for part in paragraphs(line[1:]) for piece in painter.wrap(literal(part), room)):
                 yield Text.assemble((gutter, ink or "muted"), piece, style=tint)
                 gutter = " " * len(gutter)
             old, new = old + (sign != "+"), new + (sign != "-")

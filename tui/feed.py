@@ -23,6 +23,7 @@ _BOOKKEEPING = {
     ev.CallStarted, ev.CommandStarted, ev.MessagesRead, ev.Waiting, ev.LinksSeen, ev.StopAsked, ev.CancelAsked,
     ev.EngineChosen, ev.GitSeen, ev.Prompted,
 }  # fmt: skip
+_QUICK_DIFF_BYTES = 300_000
 
 
 class Scope(NamedTuple):
@@ -102,6 +103,12 @@ class Feed:
         reply = self._journal.at(seq) if (seq := self._reply_seqs[entry]) else None
         return reply if isinstance(reply, ev.Replied) else ev.Replied()
 
+    def quick_diff(self, path: str, before: str | None, after: str | None) -> str | None:
+        """None for a file so large that its `diff` belongs in a thread."""
+        contents = (self._versions.get(version) for version in (before, after) if version)
+        large = any(content and len(content.data) > _QUICK_DIFF_BYTES for content in contents)
+        return None if large else self.diff(path, before, after)
+
     def diff(self, path: str, before: str | None, after: str | None) -> str:
         """Without the two lines that name the file."""
         diff = diff_file(self._versions, path, before, after)
@@ -123,6 +130,8 @@ class Feed:
                 shown = bool(event.text) and event.text != self.state.warnings.get(event.key or event.text)
             case ev.Asked():
                 self.asked[event.id] = self.state.readable(event).text
+            case ev.RunResumed():
+                shown = not (self._seqs and isinstance(self.event(-1), ev.Forked))
             case ev.Probed():
                 shown = False  # a warning says what is wrong
             case ev.BaselineEnded():

@@ -1,9 +1,13 @@
 """The Files view: the files that the run has changed, and their diffs."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
+from anyio import to_thread
 from rich.text import Text
+from textual import work
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from crew.protocols.text import one_line
@@ -16,6 +20,7 @@ from crew.tui.rows import Rows
 
 class FileList(Rows[str]):
     EMPTY = "No file has changed."
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("u", "screen.undo", "Undo file")]
 
     def __init__(self, feed: Feed, moved: Callable[[], None]) -> None:
         super().__init__()
@@ -44,6 +49,10 @@ class Files(Container):
         yield self._list
         yield self._diff
 
+    @property
+    def selected(self) -> str | None:
+        return self._list.current
+
     def sync(self) -> None:
         paths = list(files := self._feed.state.changed_files)
         self._list.set_items(paths)
@@ -58,6 +67,17 @@ class Files(Container):
             if self._shown and self._shown[0] != path:
                 self._diff.scroll_home(animate=False)
             self._shown = path, files[path].latest
-            body = self._feed.diff(path, files[path].original, files[path].latest)
-            label(self._diff, one_line(path, 200), diff_counts(body).plain.strip())
-            self._diff.show(lambda width: diff_lines(painter_of(self.app), body, width))
+            change = path, files[path].original, files[path].latest
+            if (body := self._feed.quick_diff(*change)) is None:
+                self._compare(*change)
+            self._show(path, "Comparing…" if body is None else body)
+
+    @work(exclusive=True)
+    async def _compare(self, path: str, before: str | None, after: str | None) -> None:
+        body = await to_thread.run_sync(self._feed.diff, path, before, after, abandon_on_cancel=True)
+        if self._shown == (path, after):
+            self._show(path, body)
+
+    def _show(self, path: str, body: str) -> None:
+        label(self._diff, one_line(path, 200), diff_counts(body).plain.strip())
+        self._diff.show(lambda width: diff_lines(painter_of(self.app), body, width))

@@ -26,8 +26,12 @@ _KEYS = {
         "x": "Cancel the task under the cursor",
         "Ctrl+N": "Rate the run or the selected task; leave a lesson",
     },
+    "Back": {
+        "Enter f s": "In Calls: see the request, fork from it, sort",
+        "u": "After the run, undo the selected file or task",
+    },
     "Look": {
-        "F2 F3 F4 F5": "Conversation, plan, changed files, memory",
+        "F2 to F6": "Conversation, plan, changed files, memory, calls",
         "Tab": "Go to the next pane",
         "PgUp PgDn": "Scroll the conversation; in it, Home and End too",
         "↑ ↓ Enter c": "Pick an entry, unfold it (or click), copy it",
@@ -45,7 +49,7 @@ class Help(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f1,q", "dismiss")]
 
     def compose(self) -> ComposeResult:
-        with self.frame("Keys"):
+        with self.frame("Keys", "↑ ↓ scroll · Esc closes"):
             yield Pager(lambda _: _lines())
 
 

@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -25,12 +26,18 @@ from crew.protocols.text import printable
 from crew.tui.theme import styles_of
 
 _MAX_MARKDOWN = 20_000  # characters; longer text would delay key handling, so it is shown unformatted
+_MAX_PARAGRAPH = 5000  # characters
 _MARKDOWN_SIGNS = re.compile(r"[*_`#|>~\[]|^\s*([-+]|\d+[.)]) ", re.MULTILINE)
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
 def literal(text: str, style: str = "") -> Text:
     return Text(printable(text).expandtabs(4), style)
+
+
+def paragraphs(line: str) -> Iterator[str]:
+    """A line, in pieces if it is so long that wrapping it at once would delay key handling."""
+    return (line[start : start + _MAX_PARAGRAPH] for start in range(0, len(line) or 1, _MAX_PARAGRAPH))
 
 
 def fold(line: Text, width: int) -> list[Text]:

@@ -12,27 +12,30 @@ from textual.widgets import ContentSwitcher, Footer, Tab, Tabs
 
 from crew.memory.journal.controls import addressee
 from crew.memory.journal.follow import POLL_SECONDS
+from crew.protocols.calls import ModelCall
 from crew.protocols.errors import CrewError
 from crew.protocols.records import ALL
 from crew.protocols.threads import TaskState
+from crew.tui.calls import CallList, CallsView
 from crew.tui.composer import Composer
 from crew.tui.feed import TEAM, Feed, Scope
 from crew.tui.files import Files
 from crew.tui.finder import Finder
+from crew.tui.going_back import GoingBack
 from crew.tui.memory_search import MemorySearch
 from crew.tui.plan import Plan
 from crew.tui.questions import Question
 from crew.tui.rows import Rows
 from crew.tui.sidebar import Agents, Chosen, Tasks
 from crew.tui.status import Banner, Meters, Title
-from crew.tui.steering import Host, Steering
+from crew.tui.steering import Host
 from crew.tui.transcript import Transcript
 
-VIEWS = {"talk": "Talk", "plan": "Plan", "files": "Files", "memory": "Memory"}
+VIEWS = {"talk": "Talk", "plan": "Plan", "files": "Files", "memory": "Memory", "calls": "Calls"}
 _EVENTS_PER_POLL = 5000
 
 
-class RunScreen(Steering):
+class RunScreen(GoingBack):
     AUTO_FOCUS = "Composer"
     HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (70, "-narrow"), (100, "-medium"), (140, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -48,7 +51,8 @@ class RunScreen(Steering):
         Binding("escape", "back", show=False),
         Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("pagedown", "page(1)", show=False, priority=True),
-        *(Binding(f"f{number}", f"view('{view}')", show=False) for number, view in enumerate(VIEWS, 2)),
+        # With priority, since the input line has a use of its own for F6.
+        *(Binding(f"f{number}", f"view('{view}')", show=False, priority=True) for number, view in enumerate(VIEWS, 2)),
     ]
 
     def __init__(self, feed: Feed, host: Host) -> None:
@@ -57,6 +61,7 @@ class RunScreen(Steering):
         self._agents, self._tasks, self._plan, self._files = Agents(feed), Tasks(feed), Plan(feed), Files(feed)
         self._title, self._meters, self._banner = Title(feed), Meters(feed), Banner(feed)
         self._finder, self._views = Finder(self.transcript), ContentSwitcher(initial="talk")
+        self._calls = CallsView(feed)
         self._error = ""
         self._last_status: object = None
 
@@ -67,7 +72,7 @@ class RunScreen(Steering):
         yield self._meters
         with self._views:
             yield Horizontal(Vertical(self._agents, self._tasks, id="side"), self.transcript, id="talk")
-            yield from (self._plan, self._files, MemorySearch(self.feed, self.host))
+            yield from (self._plan, self._files, MemorySearch(self.feed, self.host), self._calls)
         yield from (self._banner, self._finder, self.composer, Footer(compact=True))
 
     def on_mount(self) -> None:
@@ -92,7 +97,7 @@ class RunScreen(Steering):
         except CrewError as error:
             changed, self._error = False, str(error)
         state = self.feed.state
-        status = state.status, state.paused, self.resuming, self._error, bool(state.mail.unread_from_person())
+        status = state.status, state.paused, self.busy, self._error, bool(state.mail.unread_from_person())
         if status != self._last_status:
             self._last_status, changed = status, True
             self.refresh_bindings()
@@ -106,13 +111,15 @@ class RunScreen(Steering):
     def _sync(self) -> None:
         self._title.refresh()
         self._meters.refresh()
-        self._banner.sync(self.resuming, self._error)
+        self._banner.sync(self.busy, self._error)
         self.composer.sync()
         match self._views.current:
             case "plan":
                 self._plan.sync()
             case "files":
                 self._files.sync()
+            case "calls":
+                self._calls.sync()
             case "talk":
                 self._agents.sync()
                 self._tasks.sync()
@@ -129,6 +136,8 @@ class RunScreen(Steering):
                 return running
             case "answer":
                 return bool(state.questions)
+            case "undo":
+                return not running
             case "page":
                 return self._views.current == "talk" and not isinstance(self.focused, Rows)
         return True
@@ -183,6 +192,33 @@ class RunScreen(Steering):
             self.cancel(task.task.id)
         else:
             self.notify(f"That task has ended already: {task.status}.")
+
+    def action_undo(self) -> None:
+        if self._views.current == "files" and (path := self._files.selected):
+            self.undo_file(path)
+        elif self._views.current in ("talk", "plan") and (task := self._selected_task()):
+            self.undo_task(task.task.id)
+        else:
+            self.notify("First select a task (F3) or a file (F4).")
+
+    def action_request(self) -> None:
+        if call := self._selected_call():
+            self.show_request(call)
+
+    def action_fork(self) -> None:
+        if call := self._selected_call():
+            self.fork(call)
+
+    def _selected_call(self) -> ModelCall | None:
+        """From another view, this goes to the list of calls, where the user can select one."""
+        if self._views.current == "calls":
+            return self._calls.list.selected
+        self.action_view("calls")
+        self.notify("Select a call. Enter shows its request, and f forks from it.")
+        return None
+
+    def on_call_list_opened(self, opened: CallList.Opened) -> None:
+        self.show_request(opened.call)
 
     def on_chosen(self, chosen: Chosen) -> None:
         self._choose(chosen.scope)

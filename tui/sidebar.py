@@ -82,7 +82,10 @@ class Agents(ScopeList):
 
 class Tasks(ScopeList):
     EMPTY = "No plan yet."
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("x,delete", "screen.cancel_task", "Cancel task")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("x,delete", "screen.cancel_task", "Cancel task"),
+        Binding("u", "screen.undo", "Undo task"),
+    ]
 
     def sync(self) -> None:
         tasks = sorted(self.feed.state.tasks.values(), key=lambda task: task.position)

@@ -63,8 +63,8 @@ def _bar(share: float, length: int) -> Text:
 class Banner(StatusLine):
     _text = _key = _action = ""
 
-    def sync(self, resuming: bool, error: str) -> None:
-        self._text, self._key, self._action = (f"✗ {error}", "", "") if error else _notice(self._feed.state, resuming)
+    def sync(self, busy: str, error: str) -> None:
+        self._text, self._key, self._action = (f"✗ {error}", "", "") if error else _notice(self._feed.state, busy)
         self.display = bool(self._text)
         self.refresh()
 
@@ -76,10 +76,10 @@ class Banner(StatusLine):
             await self.run_action(f"screen.{self._action}")
 
 
-def _notice(state: State, resuming: bool) -> tuple[str, str, str]:
+def _notice(state: State, busy: str) -> tuple[str, str, str]:
     """The banner's text, its key hint, and the action that a click runs."""
-    if resuming:
-        return "● Resuming…", "", ""
+    if busy:
+        return f"● {busy}", "", ""
     if asked := next(iter(state.questions.values()), None):
         wants, verb = ("needs approval", "reviews") if asked.kind == "approval" else ("asks", "answers")
         place = f"(1 of {len(state.questions)}) " * (len(state.questions) > 1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from anyio import to_thread
 from textual import work
@@ -20,6 +21,9 @@ from crew.tui.dialogs import BudgetDialog, Confirmation, RatingDialog
 from crew.tui.feed import Feed
 from crew.tui.questions import Approval, Question
 
+if TYPE_CHECKING:
+    from crew.workspace.undo import Undone
+
 
 @dataclass(frozen=True)
 class Host:
@@ -28,6 +32,9 @@ class Host:
     resume: Callable[[RunFolder], None]
     search_memory: Callable[[State, str], Sequence[tuple[str, str]]]  # texts and origins; with no query, the newest
     rate: Callable[[RunFolder, bool, str | None, str | None], Lesson | None]  # run, good, task, note
+    request: Callable[[RunFolder, int], str]  # a call's cost, request and reply
+    fork: Callable[[RunFolder, int, str, str, str], RunFolder]  # run, call, note, model, workspace; the new run
+    undo: Callable[[RunFolder, Sequence[str], str | None], "Undone"]  # run, paths, task
 
 
 class Steering(Screen[None]):
@@ -36,7 +43,7 @@ class Steering(Screen[None]):
     def __init__(self, feed: Feed, host: Host) -> None:
         super().__init__()
         self.feed, self.host = feed, host
-        self.resuming = False
+        self.busy = ""  # what the host is doing to the run, for the banner
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:
@@ -63,15 +70,15 @@ class Steering(Screen[None]):
     def action_resume(self) -> None:
         if self.feed.running:
             self.post(ev.PauseSet(False))
-        elif not self.resuming:
-            self.resuming = True
+        elif not self.busy:
+            self.busy = "Resuming…"
             self._resume()
 
     @work
     async def _resume(self) -> None:
         with self.showing_errors():
             await to_thread.run_sync(self.host.resume, self.feed.folder, abandon_on_cancel=True)
-        self.resuming = False
+        self.busy = ""
 
     @work
     async def action_stop(self) -> None:

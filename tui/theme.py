@@ -1,9 +1,12 @@
 """Colours and marks. Text names a style, such as `good`, and the current theme says what that looks like."""
 
 import zlib
+from typing import Any
 
 from rich.style import Style
+from textual.app import App
 from textual.color import Color
+from textual.constants import DEFAULT_THEME
 from textual.theme import Theme
 
 from crew.protocols.records import HUMAN
@@ -28,6 +31,12 @@ TASK_MARKS = {
     "cancelled": ("⊘", "muted"),
 }
 _HUES = {"manager": 0.75, "researcher": 0.49, "coder": 0.6, "tester": 0.25, "critic": 0.07, "reflector": 0.89}
+
+
+def apply_themes(app: App[Any]) -> None:
+    app.register_theme(DARK)
+    app.register_theme(LIGHT)
+    app.theme = LIGHT.name if "light" in DEFAULT_THEME else DARK.name
 
 
 def hue_of(speaker: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from crew.cli.console import can_ask, tell
+from crew.cli.console import can_ask, can_show_tui, tell
 from crew.cli.options import (
     Engine,
     Json,
@@ -71,7 +71,7 @@ def run(
     """Run a team on a goal."""
     from crew.cli.answer import only_the_answer, read_schema
     from crew.cli.foreground import run_in_foreground
-    from crew.cli.goals import read_goal
+    from crew.cli.goals import ask_for_goal, lacks_goal, read_goal
     from crew.launch.launcher import start
     from crew.protocols.events import Alert
     from crew.teamfile.load import load_setup
@@ -95,6 +95,8 @@ def run(
         from crew.launch import attachments
 
         attached = attachments.read_attachments(attach)
+    if can_show_tui() and not (json or no_tui or print_answer or unattended) and lacks_goal(setup, goal):
+        goal = ask_for_goal(setup, workspace, id, branch)
     if refine:
         if branch is not None:
             from crew.launch.branches.private_copy import source_for

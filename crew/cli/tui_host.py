@@ -8,9 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from crew.cli.console import CREW, STOPPED
+from crew.cli.console import CREW, STOPPED, tell
 from crew.memory.journal.follow import Follower
 from crew.memory.journal.runs import RunFolder
 from crew.memory.lessons import Lesson
@@ -21,13 +24,16 @@ from crew.tui.app import CrewApp
 from crew.tui.feed import Feed
 from crew.tui.steering import Host
 
+if TYPE_CHECKING:
+    from crew.workspace.undo import Undone
+
 _RELEASE_TIMEOUT = 5  # seconds to wait for an ended run's process to release its lock
 _MAX_NOTES = 30
 
 
 def run_tui(folder: RunFolder, owned: bool) -> None:
     parent = os.getppid()
-    app = CrewApp(Feed(folder), Host(resume_detached, search_memory, rate), owned)
+    app = CrewApp(Feed(folder), Host(resume_detached, search_memory, rate, request, fork_detached, undo), owned)
     gc.freeze()
     gc.enable()
 
@@ -45,17 +51,20 @@ def run_tui(folder: RunFolder, owned: bool) -> None:
         watcher.cancel()
 
     asyncio.run(run())
+    for fork in app.forks:
+        if fork.live:
+            tell(f"The fork {fork.id} goes on. To see it: crew watch {fork.id}. To stop it: crew stop {fork.id}")
     if app.return_code:
         sys.exit(STOPPED)
 
 
-def resume_detached(folder: RunFolder) -> None:
+def resume_detached(folder: RunFolder, model: str = "") -> None:
     """Resume a run in a background process that outlives this one, and wait until it has resumed."""
     with closing(Follower(folder, after=folder.last_seq())) as follower, tempfile.TemporaryFile() as output:
         deadline = time.monotonic() + _RELEASE_TIMEOUT
         while folder.live and time.monotonic() < deadline:
             time.sleep(0.05)
-        command = [*CREW, "resume", "--no-tui", "--", folder.id]
+        command = [*CREW, "resume", "--no-tui", *([f"--model={model}"] if model else []), "--", folder.id]
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
@@ -67,6 +76,27 @@ def resume_detached(folder: RunFolder) -> None:
                 output.seek(0)
                 raise CrewError(output.read(2000).decode(errors="replace").strip() or "The run could not be resumed.")
             time.sleep(0.05)
+
+
+def fork_detached(first: RunFolder, call: int, note: str, model: str, workspace: str) -> RunFolder:
+    """Fork a run, and go on with the fork in a background process. If that cannot start, nothing is left of it."""
+    from crew.launch.forks.fork import new_fork
+
+    with new_fork(first, call, workspace=Path(workspace) if workspace else None, message=note or None) as folder:
+        resume_detached(folder, model)
+    return folder
+
+
+def request(folder: RunFolder, call: int) -> str:
+    from crew.runtime.inspection.request import call_text, seen_call
+
+    return call_text(seen_call(folder, call))
+
+
+def undo(folder: RunFolder, paths: Sequence[str], task: str | None) -> "Undone":
+    from crew.launch.undoing import undo_run
+
+    return undo_run(folder, paths, task)[0]
 
 
 def rate(folder: RunFolder, good: bool, task: str | None, note: str | None) -> Lesson | None:
