@@ -44,7 +44,7 @@ class Part(NamedTuple):
     """A foldable piece of a block's text."""
 
     text: str
-    kind: Literal["markdown", "prose", "thought", "output", "diff"]
+    kind: Literal["markdown", "prose", "thought", "output", "warning", "diff"]
     preview: int  # how many lines show while it is folded; if negative, the last ones
 
 
@@ -150,8 +150,8 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
         case ev.Branched():
             return (_title("◆", "accent", "committed the work to the branch", event.name),)
         case ev.Undone():
-            words = f"{'some of ' * event.partial}the run's changes were undone"
-            title = _title("↩", "warn", words, "except for" * bool(event.left))
+            undone = f"{'some of ' * event.partial}the run's changes were undone"
+            title = _title("↩", "warn", undone, "except for" * bool(event.left))
             return title, Part("\n".join(event.left), "output", 8)
         case ev.Asked(kind="approval"):
             return _title("?", "warn", "asks for approval", event.id), Part(feed.asked[event.id], "output", 6)
@@ -181,7 +181,7 @@ def _title_and_parts(feed: Feed, entry: int, event: ev.Event, thread: Thread | N
                 Part(event.summary, "markdown", 60),
                 Part("" if event.output is None else json.dumps(event.output, ensure_ascii=False), "output", 20),
                 Part(proof_line(feed.state) if event.status == "done" else "", "prose", 4),
-                Part("\n".join(f"▲ {text}" for text in feed.state.warnings.values()), "prose", 20),
+                Part("\n".join(f"▲ {text}" for text in feed.state.warnings.values()), "warning", 20),
             )
     return (_title("·", "muted", _minor_event(event)),)
 

@@ -75,7 +75,7 @@ class ForkChoices(NamedTuple):
 
     note: str = ""
     model: str = ""
-    folder: str = ""
+    workspace: str = ""
 
 
 class ForkDialog(Dialog[ForkChoices]):
@@ -89,7 +89,7 @@ class ForkDialog(Dialog[ForkChoices]):
         hints = (
             f"A message for {one_line(self._call.agent, 20) or 'the team'} (optional)",
             "Another name or entry (optional)",
-            "A new one under ./crew-work",
+            "As with -w; by default a new folder in ./crew-work",
         )
         with self.frame(f"Fork from before call {self._call.n}", "Enter forks · Tab goes on · Esc closes"):
             yield Label(

@@ -27,7 +27,7 @@ from crew.tui.theme import hue_of
 
 _REST_SECONDS = 0.5  # between two readings of a live run
 _MOST_TOTALS = 50  # rows for each of agents, tasks and models
-_AMOUNTS = f"{'IN':>6}{'CACHED':>7}{'OUT':>6}{'USD':>9}{'SECS':>7}"
+_AMOUNTS = f"{'IN':>7}{'CACHED':>8}{'OUT':>6}{'USD':>9}{'SECS':>7}"
 _ORDERS: dict[str, Callable[[ModelCall], tuple[float, ...]]] = {
     "in order": lambda call: (call.n,),
     "costliest first": lambda call: (call.copied, -call.cost.usd, -call.cost.tokens),
@@ -134,6 +134,7 @@ def _totals(costs: Costs, width: int) -> Iterator[Text]:
     room = max(width - len(_AMOUNTS) - 7, 4)
     for group, totals in costs.groups.items():
         if totals:
+            yield from [Text()] * (group != "agent")
             yield Text(f"{group.upper():{room}}{'CALLS':>6}{_AMOUNTS}", "accent")
         for name, each in list(totals.items())[:_MOST_TOTALS]:
             who = Text(one_line(name) or "(none)", hue_of(name) if group == "agent" else "")
@@ -141,6 +142,7 @@ def _totals(costs: Costs, width: int) -> Iterator[Text]:
         if len(totals) > _MOST_TOTALS:
             yield Text(f"and {len(totals) - _MOST_TOTALS:,} more, which `crew inspect --all` lists", "muted")
     if costs.forked_from:
+        yield Text()
         yield Text(f"Calls marked ↳ are not counted: run {one_line(costs.forked_from)} paid for them.", "muted")
     if any(call.estimated for call in costs.calls.values()):
         yield Text("~ No usage was reported, so the call counts at what was reserved.", "muted")
@@ -155,7 +157,7 @@ def _result(call: ModelCall) -> Text:
 
 
 def _amounts(cost: Cost, seconds: float, estimated: bool = False) -> str:
-    tokens = f"{count(cost.input_tokens):>6}{count(cost.cached_tokens):>7}{count(cost.output_tokens):>6}"
+    tokens = f"{count(cost.input_tokens):>7}{count(cost.cached_tokens):>8}{count(cost.output_tokens):>6}"
     return f"{tokens}{'~' * estimated + f'{cost.usd:.4f}':>9}{seconds:>7.{1 if seconds < 1000 else 0}f}"
 
 

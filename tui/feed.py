@@ -55,6 +55,7 @@ class Feed:
         self.folder, self.state = folder, State()
         self.drafts: dict[str, Draft] = {}
         self.asked: dict[str, str] = {}  # each question's text as it is shown, by id
+        self.forked_from, self._just_forked = "", False
         self._follower = Follower(folder)
         self._journal, self._versions = self._follower.journal, Versions(folder.path)
         self._seqs, self._reply_seqs = array("I"), array("I")  # by entry
@@ -130,8 +131,10 @@ class Feed:
                 shown = bool(event.text) and event.text != self.state.warnings.get(event.key or event.text)
             case ev.Asked():
                 self.asked[event.id] = self.state.readable(event).text
+            case ev.Forked():
+                self.forked_from, self._just_forked = event.run, True
             case ev.RunResumed():
-                shown = not (self._seqs and isinstance(self.event(-1), ev.Forked))
+                shown, self._just_forked = not self._just_forked, False  # a fork starts by being resumed
             case ev.Probed():
                 shown = False  # a warning says what is wrong
             case ev.BaselineEnded():

@@ -17,7 +17,7 @@ from crew.tui.diffs import diff_lines
 from crew.tui.painter import Painter, literal
 from crew.tui.theme import hue_of
 
-_INKS = {"prose": "", "thought": "thought", "output": "muted"}
+_INKS = {"prose": "", "thought": "thought", "output": "muted", "warning": "warn"}
 _FILLER = re.compile(r"^ *([-=*_]{4,})? *\n", re.MULTILINE)  # blank lines and rules
 
 

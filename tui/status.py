@@ -30,7 +30,9 @@ class Title(StatusLine):
         mark, style = TASK_MARKS.get(status, ("‖" if status == "paused" else "■", "warn"))
         status += ", undone" * bool(state.undone)
         name = Text.assemble(("crew ", "accent"), one_line(self._feed.folder.id, 24), style="bold")
-        text = Text.assemble(name, (f"  {mark} {status}  ", style), (one_line(state.started.goal, 300), "muted"))
+        origin = f"fork of {one_line(self._feed.forked_from, 24)} · " * bool(self._feed.forked_from)
+        about = origin + one_line(state.started.goal, 300)
+        text = Text.assemble(name, (f"  {mark} {status}  ", style), (about, "muted"))
         return self.draw(text)
 
 

@@ -123,3 +123,21 @@ def test_memory_search_lists_the_teams_notes():
 def test_the_command_line_does_not_load_the_tui():
     code = "import sys, crew.cli.foreground; sys.exit('textual' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_run_with_no_goal_asks_for_one(server, tmp_path):
+    team = {"agents": {"coder": None}, "memory": False}
+    (tmp_path / "teams.yaml").write_text(json.dumps({"models": {"default": server.model}, "teams": {"t": team}}))
+    server.scripts["coder"] = "All done."
+    terminal = Terminal(tmp_path, "run", "--usd", "7")
+    try:
+        terminal.sees("$7, ")
+        terminal.type("Count the sheep.\r")
+        terminal.sees("run done")
+        terminal.type(LEAVE)
+        assert terminal.process.wait(60) == 0
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            terminal.process.kill()
+        os.close(terminal.far)
+    assert "Count the sheep." in server.requests[0].text
