@@ -175,6 +175,7 @@ async def test_a_recorded_change_is_completed_once(tmp_path, monkeypatch, comman
 
 async def test_a_full_disk_loses_nothing_and_claims_nothing(tmp_path, monkeypatch):
     bench = Bench(tmp_path, {"a": "a"})
+    await bench.shared.survey()  # makes the stores, so that only the workspace's disk is full
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(Halt, match="is full"):
         await bench.call("write_file", path="a", text="b")
@@ -196,6 +197,7 @@ async def test_undo_spares_an_unkept_file_that_a_command_renamed(tmp_path, monke
 
 async def test_a_protected_file_that_cannot_be_put_back_stops_the_run_until_it_can(tmp_path, monkeypatch):
     bench = Bench(tmp_path, {"tests/t": "t"}, protect=("tests",))
+    await bench.shared.survey()  # makes the stores, so that only the workspace's disk is full
     with monkeypatch.context() as patch, pytest.raises(Halt, match="tests/t"):
         patch.setattr(os, "fsync", full)
         await bench.shell("echo cheat > tests/t")
