@@ -30,6 +30,7 @@ class ModelCall:
     estimated: bool = False  # the server reported no usage, so `cost` is what was reserved
     seconds: float = 0.0
     error: str = ""
+    prompted: ev.Prompted | None = None  # None in a journal from before prompts were recorded
     answer: ev.Replied | ev.Compacted | None = None
     copied: bool = False  # from the run that this one was forked from, which paid for it
 
@@ -66,6 +67,7 @@ class Calls(dict[int, ModelCall]):
 
     def __init__(self) -> None:
         self.forked: ev.Forked | None = None
+        self._prompted: dict[str, ev.Prompted] = {}  # by thread
         self._unanswered: defaultdict[str, list[ModelCall]] = defaultdict(list)  # by thread, since its last reply
 
     def sent(self, copied: bool = False) -> list[ModelCall]:
@@ -75,6 +77,8 @@ class Calls(dict[int, ModelCall]):
     def apply(self, seq: int, event: ev.Event, state: State) -> None:
         """`state` has had the event already."""
         match event:
+            case ev.Prompted():
+                self._prompted[event.thread] = event
             case ev.CallStarted():
                 self._start(seq, event, state)
             case ev.CallEnded():
@@ -100,8 +104,11 @@ class Calls(dict[int, ModelCall]):
         call = self[event.call] = ModelCall(event.call, seq, event, name, "embedding")
         if thread := state.threads.get(event.thread):
             call.agent, call.task, call.kind = thread.agent, thread.task_id, thread.kind
-            call.purpose = "command" if thread.pending else "step"
-            if not thread.pending:
+            if thread.pending:
+                call.purpose = "command"
+            else:
+                call.prompted = self._prompted.get(thread.id)
+                call.purpose = "summary" if call.prompted and call.prompted.text else "step"
                 self._unanswered[thread.id].append(call)
 
     def _end(self, call: ModelCall, event: ev.CallEnded) -> None:
@@ -120,7 +127,7 @@ class Calls(dict[int, ModelCall]):
         last = tries[-1]
         if last.status != "failed":
             last.status, last.answer = "ok", answer
-        if isinstance(answer, ev.Compacted):
+        if isinstance(answer, ev.Compacted) and not last.prompted:
             for call in tries:  # tries of one request reserve the same
                 if call.started.reserved == last.started.reserved:
                     call.purpose = "summary"

@@ -283,6 +283,7 @@ class Prompted(Event, frozen=True):
     tools_digest: str
     system: str | None = None
     tools: tuple[dict[str, Any], ...] | None = None
+    text: str = ""  # if given, the requests are for a summary, and this is their one message
 
 
 class Replied(Event, frozen=True):

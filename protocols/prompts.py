@@ -34,14 +34,18 @@ class Prompts:
                 self._systems[event.system_digest] = event.system
             if event.tools is not None:
                 self._tools[event.tools_digest] = event.tools
-            self._latest[event.thread] = event
+            if not event.text:
+                self._latest[event.thread] = event
 
     def of(self, thread: str) -> Prompt | None:
         """What a conversation's requests now begin with. None in a journal from before prompts were recorded."""
         event = self._latest.get(thread)
-        return Prompt(self._systems[event.system_digest], self._tools[event.tools_digest]) if event else None
+        return self.named_by(event) if event else None
 
-    def event_for(self, thread: str, request: Request, secrets: Secrets) -> Prompted:
+    def named_by(self, event: Prompted) -> Prompt:
+        return Prompt(self._systems[event.system_digest], self._tools[event.tools_digest])
+
+    def event_for(self, thread: str, request: Request, secrets: Secrets, text: str = "") -> Prompted:
         """The event that records a request's prompt and commands, without the texts that are stored already."""
         tools = schemas(request.tools)
         encoded = msgspec.json.encode(tools)
@@ -51,6 +55,7 @@ class Prompts:
             tools_digest,
             None if system_digest in self._systems else request.system,
             None if tools_digest in self._tools else tools,
+            text,
             thread=thread,
         )
         # Masked for good, or a resumed run would ask for the secret, as it does for one in a command.

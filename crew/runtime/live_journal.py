@@ -9,6 +9,7 @@ from crew.memory.journal.recorder import Recorder
 from crew.memory.journal.store import Journal
 from crew.protocols import events as ev
 from crew.protocols.bus import Bus
+from crew.protocols.prompts import Prompts
 from crew.protocols.secrets import Secrets
 from crew.protocols.state import State
 from crew.protocols.text import one_line
@@ -25,7 +26,7 @@ class LiveJournal:
 
     def __init__(self, path: Path, secrets: Secrets, before_replay: Callable[[Journal], None] | None = None) -> None:
         self.state, self.transcripts, self.bus = State(), Transcripts(), Bus()
-        self.secrets = secrets
+        self.secrets, self.prompts = secrets, Prompts()
         self.shown = self.state  # what observers see: a masked copy, once a command, check or path holds a secret
         self.supervisor = Supervisor(self.state, self.transcripts)
         self.reflections = Schedule(self.state)
@@ -74,6 +75,7 @@ class LiveJournal:
         if self.shown is not self.state:
             self.shown.apply(view)
         self.transcripts.apply(view, self.state)
+        self.prompts.apply(view)
         try:
             self.supervisor.observe(event)
             self.reflections.observe(event)

@@ -1,13 +1,11 @@
 """One model call of a conversation: builds the request, fits it into the context window, and records the reply."""
 
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 from crew.models.gateway import Gateway, Model, PricedRequest
 from crew.models.provider import Listener, Overflow, Refused
 from crew.protocols.conversation import Completion, Request, Tool
 from crew.protocols.events import Compacted, Dropped, MessagesRead, Noted, Replied, Shortened, Warned
-from crew.protocols.prompts import Prompts
 from crew.protocols.records import Cost
 from crew.protocols.threads import Thread
 from crew.roles.catalog import prompt_text
@@ -32,7 +30,6 @@ _CUT_OFF = (
     "Think less at length, and write a long file in several parts."
 )
 _EMPTY = "Your reply was empty. Go on with a command."
-_PROMPTS: WeakKeyDictionary[LiveJournal, Prompts] = WeakKeyDictionary()  # those that each run has recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +58,7 @@ class ModelTurn:
         self._stale = Stale(self.transcript)
         self._counted: _Sent | None = None
         self._last: tuple[Model, Request, int] | None = None
-        self._prompted: tuple[str, tuple[Tool, ...]] | None = None
+        self._prompted: tuple[str, tuple[Tool, ...], str] | None = None
 
     async def take(self) -> None:
         """Record a usable reply. Raises `Refused` if this conversation cannot get one."""
@@ -105,12 +102,11 @@ class ModelTurn:
         self.record_prompt(self._last[1])
         return priced
 
-    def record_prompt(self, request: Request) -> None:
-        """Record the parts of a request that are not made of events, if they have changed."""
-        if (prompted := (request.system, request.tools)) != self._prompted:
-            self._prompted, prompts = prompted, _PROMPTS.setdefault(self._journal, Prompts())
-            self._journal.note(event := prompts.event_for(self.thread_id, request, self._journal.secrets))
-            prompts.apply(event)
+    def record_prompt(self, request: Request, steps: str = "") -> None:
+        """Record the parts of a request that are not made of events, if they have changed. `steps` are a summary's."""
+        if (prompted := (request.system, request.tools, steps)) != self._prompted:
+            self._prompted, journal = prompted, self._journal
+            journal.note(journal.prompts.event_for(self.thread_id, request, journal.secrets, steps))
 
     async def _make_room(self, model: Model) -> None:
         """Take the steps that cost least first, until the request fits."""
@@ -250,7 +246,9 @@ class _Summariser:
     async def compose(self, model: Model) -> PricedRequest:
         steps = compaction.steps_to_summarise(self._turn.transcript, self._upto, int(model.room * 0.7))
         limit = min(model.output_limit, model.window // 8)
-        prepared = model.provider.prepare(Request(prompt_text("compaction"), [steps], (), limit, self._turn.headers))
+        request = Request(prompt_text("compaction"), [steps], (), limit, self._turn.headers)
+        self._turn.record_prompt(request, steps)  # how far they were cut depends on the window and the tokenizer
+        prepared = model.provider.prepare(request)
         return PricedRequest(prepared, model.worst_case(prepared.size, limit))
 
     def outdated(self) -> bool:

@@ -13,11 +13,11 @@ import msgspec
 from crew.memory.journal.masked_rows import RestoringJournal, masked_row
 from crew.memory.journal.store import Draft, Journal, Row, row
 from crew.protocols.errors import CrewError, Halt
-from crew.protocols.events import CallEnded, CallStarted, CommandFinished, Event, Replied
+from crew.protocols.events import CallEnded, CallStarted, CommandFinished, Event, Prompted, Replied
 from crew.protocols.secrets import Secrets
 
 # If a power cut takes these, a call is made again, but no effect is repeated. So those within a second share one sync.
-_ROUTINE = (CallStarted, CallEnded, Replied, CommandFinished)
+_ROUTINE = (Prompted, CallStarted, CallEnded, Replied, CommandFinished)
 _SYNC_SECONDS = 1
 
 

@@ -66,12 +66,14 @@ def seen_call(run: RunFolder, n: int) -> SeenCall:
         return SeenCall(call)
     replay = Replay(event for seq, event in entries if seq < call.seq)
     thread = replay.state.threads[call.started.thread]
-    transcript, recorded = replay.transcripts[thread.id], replay.prompts.of(thread.id)
+    transcript = replay.transcripts[thread.id]
+    turns = transcript.turns(call.started.model)
+    if prompted := call.prompted:
+        return SeenCall(call, replay.prompts.named_by(prompted), [prompted.text] if prompted.text else turns)
     if call.purpose == "summary":
         steps = steps_to_summarise(transcript, _summarised_upto(call, entries), call.started.reserved.input_tokens)
         return SeenCall(call, Prompt(prompt_text("compaction"), ()), [steps], _REBUILT_SUMMARY)
-    turns = transcript.turns(call.started.model)
-    return SeenCall(call, recorded or replay.rebuilt_prompt(thread), turns, "" if recorded else REBUILT_PROMPT)
+    return SeenCall(call, replay.rebuilt_prompt(thread), turns, REBUILT_PROMPT)
 
 
 def call_text(seen: SeenCall) -> str:

@@ -92,9 +92,6 @@ def test_every_request_is_shown_as_the_server_received_it(project, server):
         assert (made["purpose"] == "summary") == (not seen.tools)
         assert request["system"] == seen.messages[0]["content"]
         assert list(request["tools"]) == [tool["function"] for tool in seen.body.get("tools", [])]
-        if made["purpose"] == "summary":
-            assert shown["rebuilt"]
-            continue
         messages = [
             (m["role"], m["content"], m.get("tool_call_id"), m.get("tool_calls", [])) for m in request["messages"]
         ]
