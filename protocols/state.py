@@ -1,31 +1,19 @@
 """A run's state: a pure fold over its events, shared by the live run and everything that looks at one."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
 from crew.protocols import events as ev
+from crew.protocols.file_history import FileHistories, FileHistory
 from crew.protocols.findings import Findings
 from crew.protocols.mail import Mail
 from crew.protocols.plan_text import plan_text
 from crew.protocols.records import ALL, Agent, Awaited, Budget, Call, Outcome, RunStatus, Task
 from crew.protocols.spending import Accounts
 from crew.protocols.teammates import suspect
-from crew.protocols.threads import Activity, Edit, TaskState, Thread
-
-
-@dataclass(slots=True)
-class FileHistory:
-    original: str | None
-    latest: str | None
-    shared: bool = False  # someone else changed it between two of the run's changes
-    edits: list[Edit] = field(default_factory=list)
-
-    @property
-    def change(self) -> Literal["added", "modified", "deleted"]:
-        return "added" if self.original is None else "deleted" if self.latest is None else "modified"
+from crew.protocols.threads import Activity, TaskState, Thread
 
 
 class State:
@@ -51,7 +39,7 @@ class State:
         self.to_cancel: set[str] = set()
         self.unreported: list[str] = []  # tasks that ended since the manager last heard
         self.unreported_failure = False
-        self.files: dict[str, FileHistory] = {}
+        self.files = FileHistories()
         self.decisions: list[ev.Decided] = []
         self.links: set[str] = set()
         self.opened_links: set[str] = set()
@@ -69,7 +57,6 @@ class State:
         self.busy: set[str] = set()  # threads that are thinking or running a command
         self._waiting_for_person: set[str] = set()
         self.clock = 0  # counts events other than posts, to tell which came first
-        self._declared: dict[str, list[TaskState]] = {}  # the running tasks, by their outputs
         self._seconds = 0.0
         self._last_time = 0.0
         for event in events:
@@ -111,13 +98,6 @@ class State:
 
     def outermost(self, thread: Thread) -> Thread:
         return list(self.chain(thread))[-1]
-
-    def belongs_to_another(self, path: str, task_id: str, overlap: bool) -> bool:
-        """Whether a change that several commands may have made is another task's, whose output the file is."""
-        if not overlap:
-            return False
-        owners = [task.task.id for task in self._declared.get(path, ()) if self.threads[task.thread].started]
-        return bool(owners) and task_id not in owners
 
     def readable(self, asked: ev.Asked) -> ev.Asked:
         """A question that has just been asked, as it is shown: a plan as a list of tasks."""
@@ -249,7 +229,8 @@ class State:
             case ev.Decided():
                 self.decisions.append(event)
             case ev.FileChanged():
-                self._change_file(event)
+                thread = self.threads.get(event.thread)
+                self.files.apply(event, thread, self.lineage(thread.task_id if thread else ""), self.clock)
             case ev.Planned():
                 self.team_check = None
                 for task in event.tasks:
@@ -350,8 +331,7 @@ class State:
         if task and event.kind == "task":
             task.status, task.thread, task.began, task.began_at = "running", thread.id, self.clock, event.time
             task.read = dict.fromkeys(event.seen, self.clock)
-            for path in task.task.outputs:
-                self._declared.setdefault(path, []).append(task)
+            self.files.claim_outputs(task, thread)
             own_address = () if event.task in self.agents else (event.task,)
             self.mail.listen(thread, (event.agent, ALL, *own_address))
         elif event.kind == "lead":
@@ -401,38 +381,13 @@ class State:
 
     def _stop_working(self, task: TaskState) -> None:
         task.ended = self.clock
-        for path in task.task.outputs:
-            self._declared[path] = [other for other in self._declared.get(path, ()) if other is not task]
+        self.files.release_outputs(task)
 
     def _forward_mail(self, ended: Task) -> None:
         """Pass an ended task's unread messages to its agent, except the reflector's advice on that task."""
         if ended.id not in self.agents:
             reflector = self.agent_in("reflector")
             self.mail.forward(ended.id, ended.agent, except_from=reflector.name if reflector else "")
-
-    def _change_file(self, event: ev.FileChanged) -> None:
-        history = self.files.setdefault(event.path, FileHistory(event.before, event.before))
-        history.shared |= history.latest not in (event.before, event.after)
-        history.latest = event.after
-        thread = self.threads.get(event.thread)
-        if not thread or self.belongs_to_another(event.path, thread.task_id, event.overlap):
-            return
-        # What may be a teammate's change does not count as seen, or `write_file` would replace it unread.
-        if event.after is None:
-            thread.seen.pop(event.path, None)
-        elif thread.seen.get(event.path, event.before) == event.before and not event.overlap:
-            if event.before and event.path not in thread.seen:  # changing a file is not reading it
-                thread.parts_read[event.path] = [(0, 0)]
-            thread.seen[event.path] = event.after
-        for task in self.lineage(thread.task_id):
-            task.originals.setdefault(event.path, event.before)
-            task.edited = self.clock
-        if thread.task:
-            last = history.edits[-1] if history.edits else None
-            if event.overlap and last and (last.before, last.after) == (event.before, event.after):
-                last.authors.append(thread.task_id)
-            else:
-                history.edits.append(Edit(self.clock, event.before, event.after, [thread.task_id]))
 
     def _set_activity(self, thread: Thread, activity: Activity, awaits: Awaited | None = None) -> None:
         if thread.outcome:  # a cancelled conversation's last events come after its end

@@ -10,9 +10,10 @@ import time
 import msgspec
 
 from crew.cli.progress import question_lines
+from crew.protocols.file_history import FileHistory
 from crew.protocols.findings import spoiled_key
 from crew.protocols.result import proof_line, result_of
-from crew.protocols.state import FileHistory, State
+from crew.protocols.state import State
 from crew.protocols.text import clip, one_line, printable
 from crew.protocols.threads import TaskState
 

@@ -8,8 +8,9 @@ from anyio.to_thread import run_sync
 from crew.memory.versions import Versions
 from crew.protocols.errors import CommandError
 from crew.protocols.events import Event, LinksSeen, Warned
+from crew.protocols.file_history import FileHistory
 from crew.protocols.ports import Workspace
-from crew.protocols.state import FileHistory, State
+from crew.protocols.state import State
 from crew.protocols.text import one_line
 from crew.protocols.threads import TaskState
 from crew.roles.files.text import decode

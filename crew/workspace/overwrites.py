@@ -39,7 +39,7 @@ def at_risk(state: State, threads: Sequence[str], changes: Sequence[Change]) -> 
     found: list[Overwrite] = []
     for change in changes:
         if history := state.files.get(path := change[0]):
-            by = tuple(id for id in ids if id and not state.belongs_to_another(path, id, len(threads) > 1))
+            by = tuple(id for id in ids if id and not state.files.belongs_to_another(path, id, len(threads) > 1))
             unread = {
                 edit.clock: Overwrite(change, by, edit, tuple(others))
                 for id in by
