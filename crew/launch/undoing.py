@@ -16,6 +16,8 @@ from crew.protocols.text import one_line, plain_name, suggest
 from crew.protocols.threads import TaskState
 from crew.workspace.undo import Undone, undo, undo_part
 
+_OUTDATED = "Some of the run's changes have been undone since its checks ran, so those may no longer pass."
+
 
 def undo_run(folder: RunFolder, paths: Sequence[str] = (), task: str | None = None) -> tuple[Undone, State]:
     """Undo the whole run, or only these files and folders, or a task's changes. Also returns the state afterwards."""
@@ -31,6 +33,10 @@ def undo_run(folder: RunFolder, paths: Sequence[str] = (), task: str | None = No
         else:
             undone = undo(state, versions)
             events = [ev.Undone(tuple(undone.left))]
+        if undone.partial and undone.changes and state.checks and not state.undone:
+            events.append(ev.Warned(_OUTDATED, "undone"))
+        elif not undone.partial and "undone" in state.warnings:
+            events.append(ev.Warned("", "undone"))
         with closing(folder.journal()) as journal:
             journal.append([row(event) for event in events])
         for event in events:

@@ -15,6 +15,7 @@ from crew.runtime.compaction import describe
 from crew.runtime.live_journal import LiveJournal
 from crew.workspace.reverting import Entangled, without_edits
 from crew.workspace.shared import SharedWorkspace
+from crew.workspace.taken_back import TakenBack
 from crew.workspace.tracker import Change
 from crew.workspace.tree import parents
 from crew.workspace.watch import listed
@@ -34,7 +35,9 @@ class Attempts:
         await self._workspace.executor.stop_jobs(thread.id)
         edits = self._edits_of(task)
         tried = await self._what_was_tried(task, edits)
+        versions = {path: self._state.files[path].latest for path in edits}
         left = await self._take_back(task, edits)
+        await self._name_taken(task, versions)
         if task.status != "running":  # it was cancelled meanwhile
             return
         self._drop_parts(task)
@@ -88,6 +91,14 @@ class Attempts:
                 left.update(path for path in paths if self._state.files[path].latest != edits[path][0].before)
             await run_sync(self._remove_emptied_folders, paths if created else [])
         return sorted(left | shared)
+
+    async def _name_taken(self, task: TaskState, before: dict[str, str | None]) -> None:
+        """Keep the versions that were taken out, and tell the person where they are."""
+        store = TakenBack(self._workspace.versions)
+        if taken := {path: version for path, version in before.items() if self._state.files[path].latest != version}:
+            kept = await run_sync(lambda: [path for path, old in taken.items() if old and store.keep(path, old)])
+            text = f"The changes of task {task.task.id} to {listed(taken)} were taken back for its next attempt."
+            self._journal.notify(text + store.whereabouts(kept, ()))
 
     def _remove_emptied_folders(self, removed: list[str]) -> None:
         made = set(self._workspace.versions.facts("made"))

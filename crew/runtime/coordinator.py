@@ -6,7 +6,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 import anyio
 from anyio.abc import TaskGroup
-from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from crew.protocols import events as ev
@@ -27,8 +26,6 @@ from crew.runtime.output_owner import OutputOwner
 from crew.runtime.reflection import reflect_on_schedule
 from crew.runtime.run import Run
 from crew.tools import open_tools
-from crew.workspace.taken_back import TakenBack
-from crew.workspace.watch import listed
 
 _TICK_SECONDS = 0.1
 INTERRUPTED = "It was interrupted."
@@ -63,9 +60,8 @@ class Coordinator:
         try:
             await self._drive(opening)
         finally:
-            if (
-                failure := self._journal.recorder.failure
-            ):  # the journal could not be written, so only the state can say so
+            # The journal could not be written, so only the state can say so.
+            if failure := self._journal.recorder.failure:
                 self._state.apply(ev.RunEnded("stopped", failure))
 
     async def _drive(self, opening: Sequence[ev.Event]) -> None:
@@ -220,24 +216,12 @@ class Coordinator:
                         await run.waits.take_slot(thread)
                         await self._keep_summary(thread, await self._engine(LocalContext(run, thread)))
                     if task.status == "running":  # its conversation has failed, and it has attempts left
-                        await self._start_over(task)
+                        await run.attempts.start_over(task)
             finally:
                 run.scheduler.slots(agent).release(thread_id)
                 run.scheduler.retire(task)
 
         self._start(thread_id, work)
-
-    async def _start_over(self, task: TaskState) -> None:
-        """Take a failed attempt back, and tell the person which files that changed."""
-        files, store = self._state.files, TakenBack(self._run.workspace.versions)
-        before = {path: files[path].latest for path in task.originals}
-        await self._run.attempts.start_over(task)
-        if taken := {path: version for path, version in before.items() if files[path].latest != version}:
-            kept = await run_sync(
-                lambda: [path for path, version in taken.items() if version and store.keep(path, version)]
-            )
-            text = f"The failed attempt at {task.task.id} was taken back from {listed(taken)}."
-            self._journal.notify(text + store.whereabouts(kept, ()))
 
     async def _open_task(self, task: TaskState, thread_id: str) -> None:
         model = self._run.setup.team.escalate if task.failures else ""

@@ -12,13 +12,13 @@ from crew.memory.home import crew_home
 from crew.memory.journal.store import Journal
 from crew.memory.locks import is_locked, try_lock
 from crew.protocols.errors import CrewError
-from crew.protocols.events import CallEnded, CallStarted, Event, RunEnded, RunResumed, RunStarted
+from crew.protocols.events import CallEnded, CallStarted, Event, Forked, RunEnded, RunResumed, RunStarted
 from crew.protocols.state import State
 from crew.protocols.text import one_line, suggest
 
 # For `RunFolder.state`: the events that give a run's status, and what it has spent.
 STATUS_EVENTS = (RunStarted, RunResumed, RunEnded)
-SPENDING_EVENTS = (*STATUS_EVENTS, CallStarted, CallEnded)
+SPENDING_EVENTS = (*STATUS_EVENTS, Forked, CallStarted, CallEnded)
 _VALID_ID = re.compile(r"\w[\w.-]{0,63}")
 
 

@@ -16,7 +16,7 @@ import crew
 from crew.launch.forks.fork import new_fork
 from crew.launch.undoing import undo_run
 from crew.memory.home import crew_home
-from crew.memory.journal.runs import all_runs, find_run
+from crew.memory.journal.runs import SPENDING_EVENTS, all_runs, find_run
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
 from crew.protocols.result import result_of
@@ -207,3 +207,10 @@ def test_a_run_of_the_released_format_forks_at_every_call(tmp_path):
         found.append("".join(contents(tmp_path / str(number)).values()))
     assert "old" in found[0] and "6 * 7" not in found[0]
     assert "6 * 7" in found[-1] and "old" not in found[-1]
+
+
+def test_the_list_of_runs_shows_only_a_forks_own_spending(project):
+    project.solo(replies(call("list_files"), call("list_files", path="."), DONE))
+    project.run()
+    spend = fork(project, 3).spend
+    assert find_run("f").state(only=SPENDING_EVENTS).accounts.total.calls == spend.calls == 1

@@ -54,3 +54,11 @@ def test_an_unknown_task_or_path_changes_nothing(project, run):
         with pytest.raises(CrewError):
             undo_run(run, paths, id)
     assert run.last_seq() == before and (project.work / "a/new").exists()
+
+
+def test_a_partial_undo_warns_that_the_checks_are_out_of_date_until_all_is_undone(project):
+    project.solo([write("a"), write("b"), DONE], check="test -f a")
+    assert project.run().proof == "fixed"
+    [warning] = result_of(undo_run(find_run("r"), ["a"])[1]).warnings
+    assert "may no longer pass" in warning
+    assert result_of(undo_run(find_run("r"))[1]).warnings == []

@@ -37,7 +37,7 @@ def test_a_file_and_a_folder_of_one_name_are_both_kept(tmp_path):
 def test_the_files_of_a_failed_attempt_are_named_and_kept(project):
     project.solo([write("draft.txt", "idea\n"), call("task_failed", reason="No."), DONE], attempts=2)
     assert project.run().status == "done" and not (project.work / "draft.txt").exists()
-    assert "taken back from draft.txt" in project.state().alerts[-1].text
+    assert "to draft.txt were taken back" in project.state().alerts[-1].text
     assert (find_run("r").path / "taken-back/draft.txt").read_text() == "idea\n"
 
 
