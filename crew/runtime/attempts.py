@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import anyio
 from anyio.to_thread import run_sync
 
 from crew.memory.versions import UNKEPT, Content
@@ -36,8 +37,9 @@ class Attempts:
         edits = self._edits_of(task)
         tried = await self._what_was_tried(task, edits)
         versions = {path: self._state.files[path].latest for path in edits}
-        left = await self._take_back(task, edits)
-        await self._name_taken(task, versions)
+        with anyio.CancelScope(shield=True):  # or a stop could leave files taken back, and the person not told
+            left = await self._take_back(task, edits)
+            await self._name_taken(task, versions)
         if task.status != "running":  # it was cancelled meanwhile
             return
         self._drop_parts(task)

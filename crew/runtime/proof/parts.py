@@ -45,6 +45,7 @@ class Parts:
     runner: Files = field(default_factory=dict)
     code: Files = field(default_factory=dict)
     additions: set[str] = field(default_factory=set)  # new tests and import paths, which a check may rightly need
+    extended: set[str] = field(default_factory=set)  # old test files that have only gained lines
 
 
 def is_named(path: str, text: str) -> bool:
@@ -73,6 +74,7 @@ def split(change: Change, tests: Globs, command: str, goal: str) -> Parts:
         elif tests.match(path):
             parts.tests[path] = old
             parts.additions.update([] if old else [path])
+            parts.extended.update([path] if old and new and _only_gained_lines(before, after) else [])
         elif old and new and path.endswith(".rs") and (inline := _inline_tests(before)) != _inline_tests(after):
             parts.tests[path] = Content(_INLINE_TESTS.sub(b"", after) + inline, new.mode)
             parts.code[path] = Content(_INLINE_TESTS.sub(b"", before) + _inline_tests(after), old.mode)
@@ -84,6 +86,11 @@ def split(change: Change, tests: Globs, command: str, goal: str) -> Parts:
 
 def _inline_tests(source: bytes) -> bytes:
     return b"\n".join(_INLINE_TESTS.findall(source))
+
+
+def _only_gained_lines(before: bytes, after: bytes) -> bool:
+    rest = iter(after.splitlines())
+    return all(line in rest for line in before.splitlines())  # `in` consumes `rest`, so the order counts
 
 
 def _only_lists(stems: set[str], before: bytes, after: bytes) -> bool:

@@ -17,6 +17,7 @@ from crew.workspace.watch import listed
 _EXITS = re.compile(rb"(?i)exit\b|exitCode|\bexec[lv]")
 _EXITS_WELL = re.compile(rb"(?i)exit\s*\(\s*(0|EXIT_SUCCESS)\s*\)")
 _ALTERS_ASSERTIONS = re.compile(rb"(?:\b(?:TestCase|assert|expect|pytest)\.\w+\s*=[^=]|setattr\(\s*[\w.]*TestCase\b)")
+_TEST_NAME = re.compile(rb"\b(?:def|fn|func|function|class) +([Tt]est\w+)")
 _FAILURES = {
     ".py": b"\nraise RuntimeError\n",
     **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), b"\nthrow new Error();\n"),
@@ -65,7 +66,7 @@ class Probe:
         old = await self._try("with the old tests and settings", files)
         if old.passed:
             return await self._lost_tests([self.passed, old])
-        if files.keys() <= self.parts.additions and not old.tally.failed:  # such as a check of coverage
+        if self._needs_new_tests(files, old.tally):
             return await self._lost_tests([self.passed])
         if not (await self._try("as it is", {})).passed:
             raise InconclusiveError("it fails on a copy of the workspace")
@@ -84,7 +85,9 @@ class Probe:
             how, names = shortfall(before.tally, run.tally)
             if how:
                 return Weakness(how, names, of_all=not run.tally.ran)
-        if not before.passed and (now := self.passed.tally).failed:
+        # A check that failed while all its tests passed may ask for a failing one, as a tester's does.
+        wants_failure = before.tally.passed and not (before.tally.failed or before.tally.errors)
+        if not (before.passed or wants_failure) and (now := self.passed.tally).failed:
             return Weakness("it exits with 0, but its output shows failed tests", now.failed_names)
         # Code that ends the process can print a runner's summary first.
         probed = (before.tally.ran or before.tally.errors) and self._exits() and self._can_break_tests()
@@ -106,6 +109,29 @@ class Probe:
         if not (written and self.parts.code and self.baseline and self.baseline.passed):
             return False
         return not (await self._try("with the new tests on the old code", self.parts.code)).passed
+
+    def _needs_new_tests(self, files: Files, old: Tally) -> bool:
+        """Whether the check fails without these files only because it asks for new tests, by name or by coverage."""
+        if not files.keys() <= self.parts.additions | self.parts.extended:
+            return False
+        if self._names_new_test():  # unittest counts a test that it cannot find as failed
+            return old.failed <= sum("._FailedTest." in name for name in old.failed_names)
+        if files.keys() <= self.parts.additions:
+            return not old.failed
+        # An added line can also turn an old test off, so the output must show that the old ones pass.
+        return not (old.failed or old.errors) and 0 < old.ran < self.passed.tally.ran
+
+    def _names_new_test(self) -> bool:
+        """Whether the command picks a test that the change defines, by its name or with pytest's `-k`."""
+
+        def defined(content: Content | None) -> set[str]:
+            return {name.decode() for name in _TEST_NAME.findall(content.data if content else b"")}
+
+        changes = (self.change[path] for path in self.parts.tests)
+        names = {name for old, new in changes for name in defined(new) - defined(old)}
+        words = set(re.findall(r"\w+", self.command)) - {PurePosixPath(path).stem for path in self.old_tests}
+        picked = re.findall(r"-k ['\"]?(\w+)", self.command)
+        return any(name in words or any(part in name for part in picked) for name in names)
 
     def _may_need_settings(self, old: Trial) -> bool:
         """Whether the new code may only need the new settings to build: no test failed, and the failure is new."""

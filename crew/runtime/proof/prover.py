@@ -51,7 +51,7 @@ class Prover:
         state, versions = self._state, self._changed(check.task)
         goal = "\n".join([state.started.goal, *(m.text for m in state.mail.messages.values() if m.sender == HUMAN)])
         old_tests, hooks, tools = await run_sync(self._survey, versions, check.command, goal, abandon_on_cancel=True)
-        evidence = check.command, sorted(versions.items()), sorted(self._changed("").items()), hooks, tools
+        evidence = check.command, goal, sorted(versions.items()), sorted(self._changed("").items()), hooks, tools
         fingerprint = hashlib.sha256(ascii(evidence).encode()).hexdigest()[:16]
         found = partial(ev.Probed, check.task, check.command, fingerprint, thread=check.thread)
         probe = await run_sync(self._probe, check, versions, goal, old_tests, self._baseline(check, versions))

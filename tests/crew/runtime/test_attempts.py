@@ -1,12 +1,13 @@
 """A task that fails starts afresh, with its own changes taken back and no others."""
 
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crew.memory.versions import Content, Versions
 from crew.protocols.errors import CrewError
-from crew.protocols.events import Retried, ThreadClosed
+from crew.protocols.events import CancelAsked, Retried, ThreadClosed
 from crew.protocols.threads import Edit
 from crew.runtime.attempts import Attempts
 from crew.teamfile.load import load_setup
@@ -94,6 +95,27 @@ def test_the_parts_of_a_failed_attempt_are_taken_back_and_can_be_planned_again(p
     }
     assert statuses(project.run()) == {"a": "done", "part": "done"}
     assert list(files(project)) == ["second.txt"]
+
+
+def test_a_cancellation_between_attempts_still_names_what_was_taken_back(project, monkeypatch):
+    take_back = Attempts._take_back
+
+    async def cancelled_meanwhile(self, task, edits):
+        project.post(CancelAsked("a"))
+        while task.open:
+            await anyio.sleep(0.01)
+        return await take_back(self, task, edits)
+
+    monkeypatch.setattr(Attempts, "_take_back", cancelled_meanwhile)
+    project.solo([write("litter.txt"), FAILED], attempts=2)
+    assert (statuses(project.run()), files(project)) == ({"a": "cancelled"}, {})
+    assert "litter.txt" in project.state().alerts[-1].text
+
+
+def test_an_old_output_that_was_put_back_is_not_the_next_attempts_work(project):
+    (project.work / "out.txt").write_text("old\n")
+    project.solo([write("out.txt"), FAILED, DONE, DONE], job={"outputs": ["out.txt"]}, attempts=2)
+    assert "did not touch its output out.txt" in project.run().warnings[0]
 
 
 @pytest.mark.parametrize("step", ["_take_back", "_drop_parts"])

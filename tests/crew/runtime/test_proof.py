@@ -58,6 +58,36 @@ def test_the_goal_can_allow_a_change_to_the_runner(project, goal, status):
     assert (result.status, result.checks[0].passed) == (status, status == "done")
 
 
+def test_a_message_can_allow_a_change_that_was_refused(project):
+    def allowed(request):
+        project.say("a", "You may shorten check.sh.")
+        return shell("true")
+
+    script = [shell("echo true > check.sh"), DONE, allowed, DONE]
+    project.solo(script, job={"check": "sh check.sh"}, protect=["tests/**"])
+    result = project.run()
+    assert (result.status, result.warnings) == ("done", [])
+
+
+OLD_TEST = "import unittest\nclass C(unittest.TestCase):\n    def test_old(self):\n        assert {}\n"
+NEW_TEST = "    def test_new(self):\n        assert {}\n"
+
+
+@pytest.mark.parametrize(
+    ("check", "old", "new", "weakened"),
+    [
+        ("python3 -m unittest test_c.C.test_new", "1", "1\n" + NEW_TEST.format(1), False),
+        ("! python3 -m unittest", "1", "1\n" + NEW_TEST.format(0), False),
+        ("python3 -m unittest -k new -k old", "0", "0\n" + NEW_TEST.format(1) + "    test_old = test_new", True),
+    ],
+)
+def test_a_check_may_ask_for_a_test_that_is_added_to_an_old_file(project, check, old, new, weakened):
+    (project.work / "test_c.py").write_text(OLD_TEST.format(old))
+    project.solo([write("test_c.py", OLD_TEST.format(new)), DONE], job={"check": check})
+    result = project.run()
+    assert (result.status, bool(result.warnings)) == ("done", weakened)
+
+
 def test_the_manager_is_told_once_and_may_then_finish(project):
     project.team("manager coder", check=CHECK)
     project.server.scripts |= {
