@@ -21,6 +21,8 @@ def choose_model(spec: ModelSpec, environ: Mapping[str, str]) -> tuple[str | Non
     addressed = _tidy(spec.base_url) or (provider in (None, "openai") and _variable(_OPENAI.url_variable, environ))
     if not addressed and not name.startswith(LOCAL):
         if prefix and provider in (None, prefix):
+            if not (provider or _tidy(spec.name) or prefix == "openai"):
+                _refuse_foreign_key(spec, prefix)
             provider, name = prefix, rest
         elif not provider and spec.api == "messages":
             provider = "anthropic"
@@ -32,6 +34,13 @@ def choose_model(spec: ModelSpec, environ: Mapping[str, str]) -> tuple[str | Non
     if not (name := name or PROVIDERS[provider or "openai"].default_model):
         raise CrewError(f"{provider} has no default model. Set `name` to what it calls yours, or use {provider}:NAME.")
     return provider, name, by_key
+
+
+def _refuse_foreign_key(spec: ModelSpec, provider: str) -> None:
+    """CREW_MODEL must not take a key that the entry names to a provider that it does not."""
+    if (named := _tidy(spec.api_key_env)) not in ("", PROVIDERS[provider].key_variable):
+        advice = f"Set `provider: {provider}` if it is, or else choose the model with --model."
+        raise CrewError(f"CREW_MODEL names {provider}, and the key in {named} may not be meant for it. {advice}")
 
 
 def _provider_with_key(name: str, environ: Mapping[str, str]) -> str | None:

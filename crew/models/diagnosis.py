@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from crew.models import limits
-from crew.models.endpoint import Endpoint
+from crew.models.endpoint import OUTPUT_TOKENS, Endpoint
 from crew.models.loose_json import encode, well_formed
 from crew.models.provider import Exhausted, Fatal, Fault, Overflow, Refused, Transient
 from crew.protocols.conversation import Request
@@ -50,8 +50,11 @@ class ServerError(Exception):
         self.usage = usage
 
 
-def diagnose(error: ServerError, endpoint: Endpoint, untried: bool) -> Fault:
-    """`untried` means that no request has succeeded yet, so a rejected one is blamed on the settings."""
+def diagnose(error: ServerError, endpoint: Endpoint, untried: bool, asked: int = 0) -> Fault:
+    """`untried` means that no request has succeeded yet, so a rejected one is blamed on the settings.
+
+    `asked` is the request's output limit.
+    """
     status, text, usage = error.status, error.text, error.usage
     message = "" if error.message.lstrip().startswith("<") else redact(error.message, endpoint)
     detail = ": ".join(filter(None, [f"HTTP {status}" if status != 200 else "", message]))
@@ -94,8 +97,12 @@ def diagnose(error: ServerError, endpoint: Endpoint, untried: bool) -> Fault:
     if status in (200, 408, 409, 423, 424, 425, 498, 499) or status >= 500 or "tool_use_failed" in text:
         cause = "is overloaded" if status == 529 or "overloaded" in text else "failed"
         return Transient(explain(cause, "Try again later, or set a `fallback`."), usage, wait)
-    if untried or status == 407 or re.search(r"max_(?:completion_|output_)?tokens|unsupported.(?:param|value)", text):
-        return Fatal(explain("refused the request", "Check its `params`, `max_output_tokens` and `api`."), usage)
+    about_limit = re.search(r"max_(?:completion_|output_|new_)?tokens", text)
+    if untried or status == 407 or about_limit or re.search(r"unsupported.(?:param|value)", text):
+        refused = explain("refused the request", "Check its `params`, `max_output_tokens` and `api`.")
+        if about_limit and asked > OUTPUT_TOKENS and not endpoint.spec.max_output_tokens:  # Crew itself raised it
+            return Exhausted(refused, usage, most_output=OUTPUT_TOKENS, lasting=True)
+        return Fatal(refused, usage)
     return Refused(explain("refused this conversation", "Try the task again, or on another model."), usage)
 
 

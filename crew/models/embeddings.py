@@ -10,6 +10,8 @@ from crew.memory.notes.embedder import EmbedderUnavailable
 from crew.models.diagnosis import redact
 from crew.models.endpoint import Endpoint
 from crew.models.ledger import Ledger
+from crew.models.prices import Meter
+from crew.models.reader import read_usage
 from crew.models.sdk import sdk_client
 from crew.protocols.records import Cost
 from crew.protocols.spending import Reservation
@@ -24,6 +26,7 @@ class EndpointEmbedder:
     def __init__(self, endpoint: Endpoint) -> None:
         self.name = f"endpoint:{endpoint.spec.name}:{endpoint.spec.params.get('dimensions', '')}"
         self._endpoint = endpoint
+        self._meter = Meter(endpoint.pricing, endpoint.spec.params)
         self._failure, self._failed_at = "", 0.0
 
     def embed(self, texts: Sequence[str]) -> "Vectors":
@@ -44,18 +47,13 @@ class EndpointEmbedder:
                     encoding_format="float",
                     extra_body=spec.params,
                 )
-            if answer.usage and answer.usage.prompt_tokens:
-                reservation.cost = self._cost(answer.usage.prompt_tokens)
+            reservation.cost = self._meter.charge(read_usage(dict(answer.usage or {})))
             return np.array([item.embedding for item in answer.data], dtype=np.float32).reshape(len(texts), -1)
-        except (openai.OpenAIError, ValueError, AttributeError) as error:  # the last two: an answer of another shape
+        except (openai.OpenAIError, ValueError, AttributeError, TypeError) as error:  # or an answer of another shape
             if isinstance(error, openai.APIStatusError):
                 reservation.cost = Cost()
             self._failure, self._failed_at = redact(str(error), self._endpoint), time.monotonic()
             raise EmbedderUnavailable(self._failure) from error
-
-    def _cost(self, tokens: int) -> Cost:
-        pricing = self._endpoint.pricing
-        return Cost(pricing.charge(Cost(input_tokens=tokens)) if pricing else 0.0, tokens)
 
 
 class ChargedEmbedder(EndpointEmbedder):
@@ -71,7 +69,8 @@ class ChargedEmbedder(EndpointEmbedder):
         return anyio.from_thread.run(self._charged, texts)
 
     async def _charged(self, texts: Sequence[str]) -> "Vectors":
-        worst = self._cost(sum(len(text.encode()) + 2 for text in texts))
+        tokens = sum(len(text.encode()) + 2 for text in texts)
+        worst = Cost(self._meter.ceiling(tokens, 0), tokens)
         if not self._ledger.fits(worst):
             raise EmbedderUnavailable("the budget has no room for it")
         async with self._ledger.reserve("", "", self._endpoint.entry, worst) as reservation:

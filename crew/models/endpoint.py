@@ -7,6 +7,8 @@ from crew.models.provider import Provider
 from crew.teamfile.providers import ANY_SERVER, PROVIDERS, ProviderEntry
 from crew.teamfile.schema import LOCAL, ModelSpec
 
+OUTPUT_TOKENS = 4096  # the default output limit of a model that does not reason
+
 
 @dataclass(frozen=True)
 class Endpoint:

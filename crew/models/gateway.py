@@ -123,6 +123,10 @@ class Gateway:
 
     async def _try(self, model: Model, caller: Caller) -> Completion:
         priced = await caller.compose(model)
+        # A shared model's limit also serves runs that have more left.
+        if self._own and not self.ledger.could_fit(priced.worst) and model.economise():
+            self._notify(f"To fit the budget, replies are now kept under {model.output_limit:,} tokens.")
+            priced = await caller.compose(model)
         window, markup = model.window, model.meter.markup
         estimate = priced.prepared.size // 4 + priced.worst.output_tokens
         await model.pacer.admit(estimate)

@@ -23,6 +23,11 @@ class Ledger:
             and accounts.total.budget_tokens + accounts.reserved_tokens + cost.tokens <= budget.tokens
         )
 
+    def could_fit(self, cost: Cost) -> bool:
+        """Whether it would fit if no other call were in flight."""
+        spent = self._state.accounts.total
+        return not shortfall(spent.usd, spent.budget_tokens, cost, self._state.budget)
+
     @asynccontextmanager
     async def reserve(self, waiter: str, thread: str, model: str, worst: Cost) -> AsyncIterator[Reservation]:
         """Wait until the worst case fits, and settle on the way out."""

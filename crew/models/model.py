@@ -1,6 +1,6 @@
 """One model entry during a run: its provider, its rate limiter, and the limits and prices learnt from its server."""
 
-from crew.models.endpoint import Endpoint
+from crew.models.endpoint import OUTPUT_TOKENS, Endpoint
 from crew.models.pacing import Pacer
 from crew.models.prices import Meter
 from crew.models.provider import Exhausted
@@ -21,7 +21,7 @@ class Model:
         self.output_limit = endpoint.max_output_tokens
         self.down_until = 0.0
         self.answers = 0
-        self._reasons = False
+        self._reasons = self._economised = False
 
     @property
     def room(self) -> int:
@@ -45,6 +45,14 @@ class Model:
         if not self._reasons and not lowered:
             self.output_limit = max(self.output_limit, endpoint.reasoning_output_tokens)
         self._reasons = True
+
+    def economise(self) -> bool:
+        """Take back the default room for reasoning, once, so that a small budget can be used. False if it has none."""
+        roomy = OUTPUT_TOKENS < self.output_limit == self.endpoint.reasoning_output_tokens
+        if not roomy or self._economised or self.endpoint.spec.max_output_tokens:
+            return False
+        self.output_limit, self._reasons, self._economised = OUTPUT_TOKENS, True, True
+        return True
 
     def worst_case(self, input_tokens: int, output_tokens: int) -> Cost:
         return Cost(self.meter.ceiling(input_tokens, output_tokens), input_tokens, output_tokens)

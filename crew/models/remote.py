@@ -128,7 +128,7 @@ class Remote:
             message = redact(error.message, self._endpoint)
             return Adapted(f"{label(self._endpoint)} wants its requests in another form ({message}).", error.usage)
         untried = not self._has_answered and not any(isinstance(turn, Replied) for turn in post.request.turns)
-        return diagnose(error, self._endpoint, untried)
+        return diagnose(error, self._endpoint, untried, post.request.max_output_tokens)
 
     def _send_fewer_images(self, error: ServerError, post: "PreparedPost") -> Adapted | None:
         """If the images were refused, go on with only the latest, and after that with none."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from crew.models.access import address, choose_model, credential
-from crew.models.endpoint import Endpoint
+from crew.models.endpoint import OUTPUT_TOKENS, Endpoint
 from crew.models.loose_json import encode
 from crew.models.prices import FREE, ListPrice, Pricing, Rates, look_up
 from crew.models.provider import Provider
@@ -15,7 +15,6 @@ from crew.teamfile.providers import ANY_SERVER, PROVIDERS, provider_at
 from crew.teamfile.schema import ModelSpec
 from crew.teamfile.setup import DEFAULT_USD
 
-_OUTPUT_TOKENS = 4096
 _REASONING_OUTPUT_TOKENS = 16_000
 _RESERVED_PARAMS = {
     "Set `max_output_tokens` on the model instead": "max_tokens max_completion_tokens max_output_tokens "
@@ -25,7 +24,7 @@ _RESERVED_PARAMS = {
     "Remove it, as the budget cannot bound what it costs": "n n_cmpl candidate_count best_of background "
     "web_search_options prediction",
     "Remove it, as Crew writes the conversation": "messages input instructions prompt tools functions conversation "
-    "previous_response_id system",
+    "previous_response_id",
 }
 _NESTED_PARAMS = ("extra_body", "options", "generation_config")  # some servers lift these into the request
 
@@ -47,7 +46,7 @@ def resolve(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
 def stand_in_for(entry: str, spec: ModelSpec, provider: Provider) -> Endpoint:
     """A free endpoint with no address or key. Its window is so large that no reply is spent on a summary."""
     scripted = ModelSpec(name="script", profile=spec.profile)
-    return Endpoint(entry, scripted, 10_000_000, _OUTPUT_TOKENS, FREE, stand_in=provider)
+    return Endpoint(entry, scripted, 10_000_000, OUTPUT_TOKENS, FREE, stand_in=provider)
 
 
 def connect(endpoint: Endpoint) -> Provider:
@@ -63,8 +62,11 @@ def _remote(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
     variable, key = credential(spec, url, environ)
     provider = spec.provider or provider_at(url)
     preset = PROVIDERS[provider] if provider else ANY_SERVER
-    # OPENAI_BASE_URL asks for one of OpenAI's APIs, whoever serves it.
-    api = spec.api or (preset.api if spec.provider or spec.base_url or provider == "openai" else "chat")
+    # With no `provider`, OPENAI_BASE_URL and `params` were written for one of OpenAI's APIs, whoever serves it.
+    own_api = spec.provider or provider == "openai" or (spec.base_url and not spec.params)
+    api = spec.api or (preset.api if own_api else "chat")
+    if api == "messages" and "system" in spec.params:
+        raise CrewError("`params` cannot hold `system`. Remove it, as Crew writes the conversation.")
     spec = spec.model_copy(update={"base_url": url, "api": api, "provider": provider, "api_key_env": variable})
     listed = None if preset.free or (spec.price and spec.context_tokens) else look_up(spec.name, preset.url or url)
     pricing: Pricing | None = FREE if preset.free else None
@@ -74,7 +76,7 @@ def _remote(entry: str, spec: ModelSpec, environ: Mapping[str, str]) -> Endpoint
     elif listed:
         pricing = ListPrice(listed, str(spec.params.get("service_tier") or ""))
     window = spec.context_tokens or (listed.context_window if listed else None) or 128_000
-    endpoint = _sized(entry, spec, pricing, window, _OUTPUT_TOKENS, key)
+    endpoint = _sized(entry, spec, pricing, window, OUTPUT_TOKENS, key)
     roomy = spec.max_output_tokens or max(_room_to_reason(window, pricing), endpoint.max_output_tokens)
     first = roomy if reasons(spec) else endpoint.max_output_tokens
     return replace(endpoint, max_output_tokens=first, reasoning_output_tokens=roomy)

@@ -11,13 +11,13 @@ from crew.memory.home import crew_home
 from crew.protocols.errors import CrewError
 from crew.protocols.secrets import Secrets, url_passwords
 from crew.teamfile.mcp_json import secrets_in
-from crew.teamfile.providers import PROVIDERS
+from crew.teamfile.providers import PROVIDERS, split_name
 from crew.teamfile.rules import rules_of
+from crew.teamfile.schema import LOCAL, ModelSpec
 from crew.teamfile.setup import Setup
 from crew.teamfile.variables import VARIABLE
 from crew.workspace.rules import Rules
 
-_CHOOSE_THE_MODEL = ("CREW_MODEL", *(entry.url_variable for entry in PROVIDERS.values() if entry.url_variable))
 _MOST_WARNINGS = 5
 
 
@@ -54,7 +54,21 @@ class Environment:
 
     @cached_property
     def _needed(self) -> frozenset[str]:
-        return frozenset({*self._own_keys, *_CHOOSE_THE_MODEL, *VARIABLE.findall(self._setup.model_dump_json())})
+        own = set(self._own_keys) - {entry.key_variable for entry in PROVIDERS.values()}
+        read = (name for spec in self._setup.models.values() for name in self._read_for(spec))
+        return frozenset({*own, *read, *VARIABLE.findall(self._setup.model_dump_json())})
+
+    def _read_for(self, spec: ModelSpec) -> list[str]:
+        """The variables that can decide an entry's model, address or key."""
+        names = [spec.api_key_env, "" if spec.name else "CREW_MODEL"]
+        model = VARIABLE.sub(lambda match: self._variables.get(match[1], ""), spec.name or "${CREW_MODEL}")
+        if model.startswith(LOCAL) or (spec.base_url and not spec.provider):
+            return names
+        provider = spec.provider or split_name(model)[0] or ("anthropic" if spec.api == "messages" else None)
+        entries = [PROVIDERS[provider or "openai"]]
+        if not (provider or spec.api_key_env or entries[0].key_variable in self._variables):
+            entries += [entry for entry in PROVIDERS.values() if entry.own_names]
+        return [*names, *(name for entry in entries for name in (entry.key_variable, entry.url_variable))]
 
     def rules(self, workspace: Path) -> Rules:
         """What agents may not change or read in this workspace."""

@@ -114,7 +114,7 @@ class Setup(Spec):
         stale = {"price", "context_tokens"} if spec.name else set()  # said of the old model
         provider = spec.provider
         if not spec.base_url and (provider not in (None, "openai") or not self._has_openai_address()):
-            provider = provider or split_name(spec.name)[0]
+            provider = provider or split_name(spec.name)[0] or ("anthropic" if spec.api == "messages" else None)
             if (named := split_name(model)[0]) and named != (provider or "openai"):
                 stale |= {"api_key_env", "api", *(("params", "rpm", "tpm") if spec.name or provider else ())}
             provider = named or provider

@@ -5,6 +5,7 @@ import io
 import math
 import wave
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +14,7 @@ from crew.models.prices import look_up
 from crew.models.resolve import resolve
 from crew.protocols.errors import CrewError
 from crew.protocols.records import Cost
-from crew.teamfile.schema import LOCAL, ModelSpec
+from crew.teamfile.schema import LOCAL, ModelSpec, Price
 from crew.teamfile.setup import Setup
 
 # The API has no output limit for images, so the request is pinned to a kind that stays well below this many tokens.
@@ -27,7 +28,10 @@ def _endpoint(entry: str, default: str, setup: Setup, variables: Mapping[str, st
     spec = setup.model(entry, variables) if entry in setup.models else ModelSpec()
     if spec.name.startswith(LOCAL):
         raise CrewError(f"Model '{entry}' cannot be an embedded one. Give it a server's `base_url` and `name`.")
-    return resolve(entry, spec.model_copy(update={"name": spec.name or default}), variables)
+    endpoint = resolve(entry, spec.model_copy(update={"name": spec.name or default}), variables)
+    if endpoint.provider.free and not spec.price:
+        return replace(endpoint, spec=endpoint.spec.model_copy(update={"price": Price(per_image=0, per_minute=0)}))
+    return endpoint
 
 
 def _listed(endpoint: Endpoint, *units: str) -> float | None:

@@ -4,13 +4,16 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from crew.models.apis.messages_history import History, Message, text_block
+from msgspec import structs
+
+from crew.models.apis.messages_history import History, Message, argument_name, text_block
 from crew.models.apis.messages_reader import THINKING, Block, MessagesReader
 from crew.models.endpoint import Endpoint
 from crew.models.provider import Listener
 from crew.models.quirks import Quirks
 from crew.models.remote import HttpApi, PreparedPost, Remote
-from crew.protocols.conversation import Completion, Request
+from crew.protocols.conversation import Completion, Request, Tool
+from crew.protocols.records import Call
 
 VERSION = "2023-06-01"  # the later one refuses `temperature`, and other servers of this API know only this one
 
@@ -79,11 +82,20 @@ def _headers(key: str) -> dict[str, str]:
     return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
 
 
-class _Fingerprinting(Remote):
-    """Records with each reply's thinking which conversation it belongs to."""
+def _with_own_names(call: Call, tools: tuple[Tool, ...]) -> Call:
+    """The call with its arguments named as its command names them."""
+    names = (name for tool in tools if tool.name == call.name for name in tool.parameters.get("properties", ()))
+    own = {argument_name(name): name for name in names}
+    return structs.replace(call, args={own.get(name, name): value for name, value in call.args.items()})
+
+
+class _MessagesRemote(Remote):
+    """Restores the names of a reply's arguments, and records which conversation its thinking belongs to."""
 
     async def send(self, post: PreparedPost, listener: Listener) -> Completion:
         completion = await super().send(post, listener)
+        calls = tuple(_with_own_names(call, post.wire.tools) for call in completion.calls)
+        completion = replace(completion, calls=calls)
         if "blocks" not in completion.extra:
             return completion
         fingerprint = History.of(post.wire).fingerprint(completion)
@@ -92,7 +104,7 @@ class _Fingerprinting(Remote):
 
 class _MessagesApi(HttpApi):
     def connect(self, endpoint: Endpoint) -> Remote:
-        return _Fingerprinting(endpoint)
+        return _MessagesRemote(endpoint)
 
 
 API = _MessagesApi(shape, MessagesReader, _headers)

@@ -19,6 +19,7 @@ from crew.protocols.records import Call, Image
 Message = dict[str, Any]
 
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_VALID_ARGUMENT = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 class History:
@@ -29,7 +30,7 @@ class History:
         self._turns: list[Turn] = []
         self._messages: list[Message] = []
         self.tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            {"name": tool.name, "description": tool.description, "input_schema": _schema(tool.parameters)}
             for tool in request.tools
         ]
         self._hash = hashlib.sha256(encode([request.system, self.tools]))
@@ -121,7 +122,25 @@ def _split(joined: str, outline: list[Block], kind: str) -> list[str]:
 
 
 def _tool_use(call: Call) -> Block:
-    return {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": call.args}
+    return {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": _renamed(call.args)}
+
+
+def argument_name(name: str) -> str:
+    """A name such as `$filter` or `page[size]` would get the whole request refused, so it goes under another."""
+    if _VALID_ARGUMENT.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
+    return f"{'_'.join(_VALID_ARGUMENT.findall(name))[:57]}_{digest}"
+
+
+def _renamed(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {argument_name(name): value for name, value in arguments.items()}
+
+
+def _schema(parameters: dict[str, Any]) -> dict[str, Any]:
+    properties = {"properties": _renamed(parameters["properties"])} if "properties" in parameters else {}
+    required = {"required": [*map(argument_name, parameters["required"])]} if "required" in parameters else {}
+    return parameters | properties | required
 
 
 def _id(id: str) -> str:

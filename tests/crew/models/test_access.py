@@ -13,6 +13,7 @@ from crew.teamfile.environment import Environment
 from crew.teamfile.load import load_setup
 from crew.teamfile.providers import PROVIDERS, provider_at
 from crew.teamfile.schema import ModelSpec
+from crew.tools.media_models import ImageModel, TranscriptionModel
 
 KEYS = {entry.key_variable: f"key-of-{name}" for name, entry in PROVIDERS.items() if entry.key_variable}
 OTHERS = {name: key for name, key in KEYS.items() if name != "OPENAI_API_KEY"}
@@ -111,6 +112,8 @@ def test_a_host_that_only_resembles_a_providers_is_not_it():
         (KEYS, {"provider": "ollama"}, "ollama:NAME"),
         ({"OPENAI_API_KEY": "k"}, {"name": "anthropic:claude-haiku-4-5"}, "Set ANTHROPIC_API_KEY"),
         (OTHERS, {"name": "gpt-5.5"}, "OpenAI needs a key"),
+        (KEYS | {"CREW_MODEL": "groq:m", "MINE": "mine"}, {"api_key_env": "MINE"}, "MINE may not be meant for it"),
+        (KEYS, {"provider": "anthropic", "params": {"system": "x"}}, "cannot hold `system`"),
     ],
 )
 def test_what_is_missing_is_named(environ, entry, words):
@@ -127,6 +130,7 @@ def test_what_is_missing_is_named(environ, entry, words):
             ("messages", "c", "key-of-anthropic"),
         ),
         ({"provider": "gemini", "api_key_env": "MINE"}, "openai:g", ("responses", "g", "key-of-openai")),
+        ({"api": "messages", "api_key_env": "MINE"}, "openai:g", ("responses", "g", "key-of-openai")),
         ({"name": "anthropic:c", "api_key_env": "MINE"}, "d", ("messages", "d", "mine")),
         ({"name": "m", "base_url": PROXY, "api_key_env": "MINE"}, "mistral:7b", ("chat", "mistral:7b", "mine")),
     ],
@@ -168,3 +172,15 @@ def test_a_reasoning_model_has_as_much_room_as_its_window_and_the_default_budget
 def test_a_local_server_is_free_unless_it_has_a_price():
     assert endpoint(name="ollama:deepseek-r1").pricing.ceiling(10**6, 0) == 0
     assert endpoint(name="ollama:deepseek-r1", price={"input": 1, "output": 1}).pricing.ceiling(10**6, 0) == 1
+
+
+def test_params_that_were_written_for_chat_completions_stay_on_it():
+    entry = {"name": "claude-sonnet-4-6", "base_url": PROVIDERS["anthropic"].url}
+    assert endpoint(**entry).spec.api == "messages"
+    assert endpoint(**entry, params={"seed": 7, "system": "x"}).spec.api == "chat"
+
+
+def test_media_on_a_local_server_is_free(tmp_path):
+    setup = setup_with(tmp_path)
+    setup.models |= {entry: ModelSpec(name="lmstudio:m") for entry in ("image", "transcription")}
+    assert ImageModel(setup, {}).worst("A cat.").usd == TranscriptionModel(setup, {}).worst(b"sound").usd == 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -275,3 +276,20 @@ def test_thinking_survives_the_journal_and_a_resume(project, server):
     assert project.run().status == "stopped"
     project.resume()
     assert server.requests[-1].replies == server.sent[:1] and project.state().tasks["a"].status == "done"
+
+
+async def test_an_argument_whose_name_claude_refuses_goes_under_another(server, remote):
+    odd = ["$filter", "page[size]", "page_size", "年"]
+    talk = Talk(remote())
+    talk.tools = (Tool("look", "Look.", {"type": "object", "properties": {n: {} for n in odd}, "required": odd}),)
+
+    def as_offered(seen):
+        schema = seen.body["tools"][0]["input_schema"]
+        assert schema["required"] == list(schema["properties"])
+        return Say(calls=[("look", dict.fromkeys(schema["required"], 1))], thoughts=("Hm.",))
+
+    server.scripts["*"] = [as_offered, Say("Done.")]
+    assert (await talk.step()).calls[0].args == dict.fromkeys(odd, 1)
+    await talk.step()
+    assert all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name) for name in server.sent[0][-1]["input"])
+    assert server.requests[1].replies == server.sent[:1] and not server.refused

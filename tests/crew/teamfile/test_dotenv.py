@@ -42,3 +42,15 @@ def test_notepads_name_for_the_file_is_pointed_out(tmp_path, caplog):
 def test_files_as_windows_saves_and_appends_to_them(tmp_path, encoding):
     (tmp_path / ".env").write_bytes("A=1\r\n# clé\r\n".encode(encoding) + "B=${A}2\r\n".encode("utf-16-le"))
     assert read_variables(tmp_path / ".env") == {"A": "1", "B": "12"}
+
+
+@pytest.mark.parametrize("name", ["GROQ_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_ENDPOINT", "CREW_MODEL"])
+def test_a_bad_line_for_a_provider_that_is_not_used_stops_nothing(tmp_path, name):
+    assert environment(tmp_path, f"{name}: hunter22\nMY_KEY={KEY}\n").variables["MY_KEY"] == KEY
+
+
+def test_a_bad_line_that_would_have_chosen_the_model_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text(f"GEMINI_API_KEY: {KEY}\n")
+    with pytest.raises(CrewError, match="GEMINI_API_KEY is not set"):
+        dict(Environment(load_setup(None, None)).variables)
