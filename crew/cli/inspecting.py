@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -59,7 +60,7 @@ def _list_rows(id: str) -> None:
     for each in batches[id].tries():
         live = each.status == "stopped" and RunFolder(batches[id].path / "runs" / each.run).live
         status = "running" if live else each.status
-        echo(f"{each.run}  {status:<7}  {each.spent.usd:8.4f}  {one_line(each.summary or each.reason, 60)}")
+        _echo_row(f"{each.run}  {status:<7}  {each.spent.usd:8.4f}  ", each.summary or each.reason)
 
 
 def _list_runs(found: list["RunFolder"]) -> None:
@@ -74,8 +75,14 @@ def _list_runs(found: list["RunFolder"]) -> None:
             echo(f"{run.id:<{width}}  {error}")
             continue
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(state.started.time))
-        goal = one_line(state.started.goal, 60)
-        echo(f"{run.id:<{width}}  {started}  {state.status:<7}  {state.accounts.total.usd:8.4f}  {goal}")
+        usd = state.accounts.total.usd
+        _echo_row(f"{run.id:<{width}}  {started}  {state.status:<7}  {usd:8.4f}  ", state.started.goal)
+
+
+def _echo_row(columns: str, text: str) -> None:
+    """The text is cut to fit the terminal, if there is one."""
+    room = shutil.get_terminal_size((sys.maxsize, 0)).columns - len(columns)
+    echo(columns + one_line(text, min(max(room, 12), 60)))
 
 
 def _delete_runs(ids: list[str], idle_days: float | None) -> None:

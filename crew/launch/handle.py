@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from crew.launch.background import Background
 from crew.launch.launcher import Launch
+from crew.launch.readiness import allow_files_for_runs
 from crew.memory.journal import controls
 from crew.memory.journal.follow import Entry, follow
 from crew.memory.journal.runs import RunFolder
@@ -19,6 +20,8 @@ from crew.protocols.state import State
 from crew.runtime.live_journal import LiveJournal, Observer
 
 T = TypeVar("T")
+
+_live: set["RunHandle"] = set()
 
 
 class RunHandle:
@@ -47,7 +50,10 @@ class RunHandle:
 
     async def start(self) -> None:
         """In place of `async with`, for a run that outlives its caller. Someone must `interrupt` it in the end."""
+        _live.add(self)
+        allow_files_for_runs(len(_live))
         self._work = Background(self._drive)
+        self._work.task.add_done_callback(lambda _: _live.discard(self))
         self._work.task.add_done_callback(lambda _: self._announce())
         try:
             await self._begun.wait()

@@ -162,8 +162,7 @@ def _start_in(
     endpoints = endpoints_of(setup, environment, say)
     warnings += price_warnings(endpoints, usd_was_set=setup.team.budget.usd is not None)
 
-    team, hooked = setup.team.model_copy(update={"plan": []}), bool(setup.program.hooks)
-    kept = pinned(setup, endpoints).model_copy(update={"team": team, "has_program_hooks": hooked})
+    kept = pinned(setup, endpoints).model_copy(update={"team": setup.team.model_copy(update={"plan": []})})
     with ExitStack() as locks:
         lock_workspace(root, locks, private=claimed)
         if not claimed:
@@ -201,12 +200,7 @@ def resume(
         if state.status in ("done", "failed") and not state.mail.unread_from_person() and not owes_branch:
             return None
         chosen = choose_engine(engine, scheduler, so_far := _engine_of(folder))
-        stored = Setup.model_validate(state.started.setup | {"program": program})
-        if stored.has_program_hooks and not program.hooks:
-            raise CrewError(
-                f"Run '{folder.id}' is guarded by the hooks of the program that started it. "
-                f'Resume it there, on a team with those hooks: team.resume("{folder.id}")'
-            )
+        stored = stored_setup(state, program)
         setup = with_models_of(stored, file).override(model=model, usd=usd, tokens=tokens, minutes=minutes)
         was_empty = empty_workspace.was_removed(folder)
         if not (root := Path(state.started.workspace)).is_dir() and not was_empty:
@@ -233,10 +227,23 @@ def resume(
         return launch
 
 
+def stored_setup(state: State, program: Program) -> Setup:
+    """A run's own setup, to go on with in this `program`."""
+    setup = Setup.model_validate(state.started.setup | {"program": program})
+    if setup.has_program_hooks and not program.hooks:
+        raise CrewError(
+            "This run is guarded by the hooks of the program that started it. "
+            "Go on with it there, on a team with those hooks: `team.resume`, `team.fork` or `team.map`."
+        )
+    return setup
+
+
 def first_events(
     id: str, goal: str, root: Path, setup: Setup, environment: Environment, tasks: tuple[Task, ...], budget: Budget
 ) -> list[ev.Event]:
     copy = setup.model_dump(mode="json", exclude_defaults=True)
+    if setup.program.hooks:
+        copy["has_program_hooks"] = True
     return [
         ev.RunStarted(id, goal, str(root), setup.name, budget, copy, environment.secret_names),
         *map(ev.AgentJoined, setup.agents()),

@@ -26,6 +26,7 @@ from crew.workspace.tree import Tree
 
 Say = Callable[[str], None]
 _SPARE_FILES = 256
+_FILES_A_RUN = 32  # its stores, locks and connections, and a lock for each folder above its workspace
 _FILES_LOOKED_AT = 2000
 _OWN_CODE = (Path(__file__).resolve().parent, Path(anyio.__file__).resolve())  # and its libraries
 
@@ -144,6 +145,11 @@ def open_file_warnings(setup: Setup) -> list[str]:
             f"Raise the limit (`ulimit -n {wanted}`), or lower `count`."
         ]
     return []
+
+
+def allow_files_for_runs(count: int) -> None:
+    """Raise the limit on open files for so many runs at once in this process."""
+    allow_open_files(count * _FILES_A_RUN + _SPARE_FILES)
 
 
 def allow_open_files(wanted: int) -> int:

@@ -14,7 +14,7 @@ import anyio
 
 from crew.cluster import IN_PROCESS
 from crew.launch.empty_workspace import make_folder, was_removed
-from crew.launch.launcher import Launch, first_events, fixed_tasks
+from crew.launch.launcher import Launch, first_events, fixed_tasks, stored_setup
 from crew.launch.locks import hold
 from crew.launch.models import change_of_models, pinned
 from crew.launch.readiness import Say, endpoints_of, price_warnings
@@ -124,11 +124,11 @@ class RunGroup:
             if not hold(folder.lock_path, locks):
                 raise CrewError(f"Run '{name}' is live in another process. Wait for it, or stop it.")
             if stored:
-                root, before = Path(stored.started.workspace), Setup.model_validate(stored.started.setup)
+                root, before = Path(stored.started.workspace), stored_setup(stored, setup.program)
                 if was_removed(folder):
                     with _making_workspace_in(root.parent):
                         make_folder(root)
-                setup = before.model_copy(update={"models": before.models | self._pinned, "program": setup.program})
+                setup = before.model_copy(update={"models": before.models | self._pinned})
                 opening: list[ev.Event] = [ev.RunResumed(), ev.BudgetSet(budget)]
                 if setup.models != before.models:
                     opening.append(change_of_models(before, setup, self.environment))

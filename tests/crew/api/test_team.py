@@ -1,7 +1,9 @@
 """Teams in code: their mistakes, their keywords, their typed output and the scripted model."""
 
+import asyncio
 import datetime
 import re
+import resource
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -175,6 +177,31 @@ def test_a_resume_cannot_drop_the_programs_hooks():
     result = crew.Team(agents=SUPPORT, hooks=[guard]).run_sync("Go.", model=saying())
     with pytest.raises(crew.CrewError, match="guarded by the hooks"):
         launcher.resume(find_run(result.run), print)
+
+
+@pytest.mark.anyio
+async def test_a_batchs_row_cannot_go_on_without_the_programs_hooks():
+    guard, rows = crew.hook("before_command")(lambda call: None), [{"name": "Kim"}]
+    guarded, unguarded = crew.Team(agents=SUPPORT, hooks=[guard]), crew.Team(agents=SUPPORT)
+    [stopped] = await guarded.map(rows, "Greet {name}.", id="b", model=saying())
+    with pytest.raises(crew.CrewError, match="guarded by the hooks"):
+        await unguarded.resume(stopped.run, model=saying("Hello."))
+    [refused] = await unguarded.map(rows, "Greet {name}.", id="b", model=saying("Hello."))
+    assert refused.status == "stopped"
+    [done] = await guarded.map(rows, "Greet {name}.", id="b", model=saying("Hello."))
+    assert (done.run, done.status) == (stopped.run, "done")
+
+
+@pytest.mark.anyio
+async def test_many_runs_at_once_get_the_open_files_that_they_need():
+    team, model = crew.Team(agents=SUPPORT), Script({"support": lambda request: "Hello."})
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        results = await asyncio.gather(*(team.run("Go.", model=model) for _ in range(40)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert {result.status for result in results} == {"done"}
 
 
 def test_load_adds_tools_and_can_turn_memory_off(project):
