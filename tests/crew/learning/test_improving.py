@@ -1,4 +1,5 @@
 import io
+import re
 import sys
 
 import pytest
@@ -51,7 +52,8 @@ def test_rewrites_are_bounded_and_under_the_budget(project, server, crew):
     assert crew("improve", "coder", "cases.yaml").exit_code == 3
     server.scripts["rewriter"] = ["Try this.", call("task_failed", reason="No idea.")]
     result = crew("improve", "coder", "cases.yaml", "--rounds", 2)
-    assert "None of 2" in result.stdout and f"${server.usd:.4f}" in result.stderr
+    assert "None of 2" in result.stdout
+    assert float(re.search(r"Spent: \$(\S+)", result.stderr)[1]) == pytest.approx(server.usd, abs=0.00006)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
