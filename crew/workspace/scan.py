@@ -70,6 +70,7 @@ class Scan:
         self.entries: dict[str, Entry] = {}
         self.rules: dict[str, bytes] = {}
         self.places: dict[str, Place] = {}
+        self.unfinished: set[str] = set()  # paths for the next scan to look at, even if they do not change
         self._ignored_files: list[tuple[str, os.stat_result]] = []
         self._waiting: deque[tuple[str, Place]] = deque()
         self.covered = self._start(changed)  # the known paths that `entries` replaces

@@ -15,7 +15,7 @@ from crew.protocols.events import Warned
 from crew.protocols.folders import CACHES
 from crew.workspace.ignores import MARKERS
 from crew.workspace.losses import losses
-from crew.workspace.notifications import Notifications
+from crew.workspace.notifications import FEW, Notifications
 from crew.workspace.protection import Protection
 from crew.workspace.scan import NOTHING, Known, Scan
 from crew.workspace.taken_back import TakenBack
@@ -26,8 +26,9 @@ Change = tuple[str, str | None, str | None]  # a path, and its versions before a
 Manifest = dict[str, str]  # the version at each path
 FOLDER = "folder"  # stands for a version in a manifest
 
-LARGE = 5000  # paths; in a workspace with more, scans look only where the system reports a change
+LARGE = 5000  # paths; in a workspace with more, only folders and protected files are watched for changes
 
+_MANY = 100  # paths
 _IGNORED = Entry(ignored=True)
 _RULE_FILES = (".gitignore", *MARKERS)
 
@@ -54,6 +55,7 @@ class Tracker:
         self._new_rules: set[str] = set()  # folders whose ignore rules count once no command runs
         self._unwatched: set[str] = set()  # paths that every scan looks at
         self._protected: set[str] = set()
+        self._read_only: tuple[Path, ...] | None = None  # None once a scan has met a protected path
 
     @cached_property
     def _known(self) -> Known:
@@ -82,7 +84,8 @@ class Tracker:
                         cause = f"The protected file {path!r} could not be put back: {error.strerror}"
                         raise CrewError(f"{cause}. Check the free space and permissions, then resume.") from error
                     findings.scan.entries[path] = Entry(before)  # a running command got in the way: try next time
-            self._remove_protected_folders(findings.scan.entries)
+                    findings.scan.unfinished.add(path)
+            self._remove_protected_folders(findings.scan)
             findings.warnings += self._restore_warnings(findings)
         self._versions.commit()
         return findings
@@ -108,7 +111,9 @@ class Tracker:
             del old[path]
         old.update(updated)
         known.rules = rules
-        known.places = {path: place for path, place in known.places.items() if path not in scan.covered} | scan.places
+        for path in scan.covered:
+            known.places.pop(path, None)
+        known.places |= scan.places
         self._plan_next_scan(scan, busy)
 
     def manifest(self) -> Manifest:
@@ -158,12 +163,11 @@ class Tracker:
 
     def read_only(self) -> tuple[Path, ...]:
         """The protected files and folders that exist, with none that lies in another."""
-        found: dict[str, None] = {}
-        for path in sorted(self._protected):  # a folder comes before what is in it
-            if found.keys().isdisjoint(parents(path)):
-                found[path] = None
-        paths = [self._tree.root / path for path in found]
-        return tuple(path for path in paths if not path.is_symlink())
+        if self._read_only is None:
+            outermost = sorted(path for path in self._protected if self._protected.isdisjoint(parents(path)))
+            paths = [self._tree.root / path for path in outermost]
+            self._read_only = tuple(path for path in paths if not path.is_symlink())
+        return self._read_only
 
     def _set(self, path: str, entry: Entry) -> None:
         self._baseline[path] = entry
@@ -174,34 +178,33 @@ class Tracker:
         known = self._known
         first = not (busy or self._versions.facts("snapshot"))
         earlier = self._versions.earlier_snapshot(self._tree.root) if first else None
-        if known.notifications:
+        size = len(earlier or known.baseline)
+        if known.notifications and not (known.notifications.complete and size > LARGE):
             self._add_changed(known.notifications.changed())
         else:
             self._changed = {""}
-            if len(earlier or known.baseline) > LARGE:
-                known.notifications = Notifications()
+            if size > FEW:
+                known.notifications = Notifications(self._tree.root, complete=size <= LARGE)
         if not busy:
             self._changed |= self._new_rules
+        if len(self._changed) > _MANY + size // 3:  # a walk costs less than finding each of them
+            self._changed = {""}
         return Scan(self._tree, self._protection, self._versions, known, self._changed, busy, earlier)
 
     def _add_changed(self, paths: Iterable[str]) -> None:
         for path in paths:
             folder, _, name = path.rpartition("/")
-            if name in _RULE_FILES:
+            if name in _RULE_FILES or path == ".git":  # the user's global rules hold only in a repository
                 self._new_rules.add(folder)
             self._changed.add(path if self._baseline.get(folder, NOTHING).names is None else folder)
 
     def _plan_next_scan(self, scan: Scan, busy: bool) -> None:
-        self._protected -= scan.covered
+        protected = {path for path, entry in scan.entries.items() if self._is_protected(path, entry)}
+        if protected or not self._protected.isdisjoint(scan.covered):
+            self._protected, self._read_only = (self._protected - scan.covered) | protected, None
         self._unwatched -= scan.covered
-        protection, places = self._protection, self._known.places
         for path, entry in scan.entries.items():
-            if entry.folder:
-                if protection.covers_all_in(path):
-                    self._protected.add(path)
-            elif entry.version and not entry.ignored and protection.covers(path):
-                self._protected.add(path)
-            if not entry.folder and path.rpartition("/")[0] not in places:
+            if not self._watch(path, entry):
                 self._unwatched.add(path)
             if busy and path.endswith(_RULE_FILES) and "" not in scan.covered:  # it may have come with a new folder
                 self._new_rules.add(path.rpartition("/")[0])
@@ -209,8 +212,23 @@ class Tracker:
             self._new_rules = set()
         elif "" in scan.covered:  # notifications may have been missed
             self._new_rules = {""}
-        # A write through a hard link elsewhere is not reported, so protected files are always looked at.
-        self._changed = self._unwatched | self._protected
+        self._changed = self._unwatched | scan.unfinished
+
+    def _is_protected(self, path: str, entry: Entry) -> bool:
+        if entry.folder:
+            return self._protection.covers_all_in(path)
+        return bool(entry.version) and not entry.ignored and self._protection.covers(path)
+
+    def _watch(self, path: str, entry: Entry) -> bool:
+        """Have changes to a path reported. Returns whether all since the scan will be."""
+        notifications = self._known.notifications
+        if notifications and entry.folder:  # the scan has done so, but another machine may add to a protected one
+            return notifications.local or path not in self._protected
+        if not notifications or path.rpartition("/")[0] not in self._known.places:
+            return False
+        if entry.version and (notifications.complete or self._protection.covers(path)):
+            return notifications.watch_file(path)
+        return True
 
     def _differences(self, entries: Mapping[str, Entry]) -> list[Change]:
         changes = []
@@ -260,12 +278,13 @@ class Tracker:
             findings.restored.add(path)
         return True
 
-    def _remove_protected_folders(self, entries: dict[str, Entry]) -> None:
+    def _remove_protected_folders(self, scan: Scan) -> None:
         """Remove the protected folders that a command created."""
-        for path in sorted(entries.keys() - self._baseline.keys(), reverse=True):
-            if entries[path].folder and self._protection.covers_all_in(path):
+        for path in sorted((path for path in scan.entries if path not in self._baseline), reverse=True):
+            if scan.entries[path].folder and self._protection.covers_all_in(path):
                 self._tree.remove_if_empty(path)
-                del entries[path]
+                del scan.entries[path]
+                scan.unfinished.add(path)  # a running command may have put something in it
 
     def _restore_git(self, entries: Mapping[str, Entry]) -> bool:
         """Move `.git` back if a command moved it. It is too large to keep, so it is known by its inode."""

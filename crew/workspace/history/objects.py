@@ -20,6 +20,7 @@ from typing import BinaryIO
 
 from crew.workspace.cancelling import check_cancelled
 from crew.workspace.history.formats import packed_ids
+from crew.workspace.notifications import FEW, Notifications
 from crew.workspace.tree import TEMPORARY, Tree
 
 Stamp = tuple[int, ...]
@@ -49,16 +50,27 @@ class Objects:
         self._found: dict[str, Stamp] = {}
         self._listings: dict[str, tuple[Stamp, dict[str, Stamp]]] = {}
         self._room = _COPY_LIMIT
+        self._notifications: Notifications | None = None
+        self._watched: int | None = None  # the folder's inode, if all changes since the last look are reported
 
     def look(self, thorough: bool = False) -> None:
+        if self._is_unchanged() and not thorough:
+            return
+        if not self._notifications and len(self._found) > FEW:
+            self._notifications = Notifications(self._tree.root, complete=True)
+        self._watched, inode = None, self._inode()
         if thorough or len(self._found) < _MANY:
             self._listings.clear()
         self._found = {}
         self._list("")
+        if self._notifications:
+            names = [name for name in self._found if len(self._found) < _MANY or name.startswith("pack/")]
+            already = [self._notifications.watch_file(f"{self._folder}/{name}") for name in names]
+            self._watched = inode if self._found and all(already) else None
 
     def lost(self) -> list[str]:
         """The kept files that were overwritten, or that are gone with an object which no other file holds."""
-        if self._found == self._kept:
+        if self._all_kept():
             return []
         changed = [name for name, stamp in self._kept.items() if self._found.get(name, stamp) != stamp]
         spoilt = {name for name in changed if not self._is_intact(name)}
@@ -107,7 +119,8 @@ class Objects:
 
     def keep(self) -> None:
         """Copy the files that are new. A copy is never replaced. After a cancellation, the next call goes on."""
-        if self._found == self._kept:
+        if self._all_kept():
+            self._kept = self._found
             return
         new = self._found.keys() - self._kept.keys()
         self.copies.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -121,11 +134,27 @@ class Objects:
                 self._kept[name] = self._found[name]
             except FileNotFoundError:  # git has just packed it
                 del self._found[name]
-        self._kept = dict(self._found)
+        self._kept = self._found
+
+    def _all_kept(self) -> bool:
+        return self._found is self._kept or self._found == self._kept  # they are one until a look finds a change
+
+    def _is_unchanged(self) -> bool:
+        if not self._notifications or self._notifications.changed():
+            return False
+        return self._watched is not None and self._watched == self._inode()  # a folder above it may have been moved
+
+    def _inode(self) -> int | None:
+        with suppress(OSError):
+            if status := self._tree.status(self._folder):
+                return status.st_ino
+        return None
 
     def _list(self, folder: str) -> None:
         path = f"{self._folder}/{folder}".rstrip("/")
         with suppress(OSError), self._tree.folder(path) as descriptor:
+            if self._notifications:
+                self._notifications.watch(path, descriptor)
             status, files = os.fstat(descriptor), {}
             if (known := self._listings.get(folder)) and known[0] == stamp_of(status):
                 self._found |= known[1]

@@ -18,12 +18,17 @@ from tests.support.workspace import Bench
 pytestmark = pytest.mark.anyio
 
 IGNORED = {".gitignore": ".env\ndata/\n*.log\n", ".env": "A=1", "data/deep/local.db": "rows"}
+SIZES = {"small": (10**9, 10**9), "middling": (-1, 10**9), "large": (-1, -1)}
 
 
-@pytest.fixture(params=["whole", "notified"])
+def count_as(size, monkeypatch):
+    monkeypatch.setattr(tracker, "FEW", SIZES[size][0])
+    monkeypatch.setattr(tracker, "LARGE", SIZES[size][1])
+
+
+@pytest.fixture(params=SIZES)
 def scans(request, monkeypatch):
-    if request.param == "notified":
-        monkeypatch.setattr(tracker, "LARGE", -1)
+    count_as(request.param, monkeypatch)
 
 
 @pytest.fixture
@@ -152,8 +157,8 @@ async def test_notifications_find_what_a_whole_scan_finds(tmp_path, monkeypatch,
     choose = random.Random(seed)
     lines = [";".join(choose.choice(steps).format(*choose.sample(names, 2), n) for _ in range(4)) for n in range(15)]
     outcomes = []
-    for large in (10**9, -1):
-        monkeypatch.setattr(tracker, "LARGE", large)
+    for size in SIZES:
+        count_as(size, monkeypatch)
         (tmp_path / "each").mkdir()
         bench = Bench(tmp_path / "each", IGNORED | {"a/a/a": "1", "b/a": "2", "tests/t": "t"}, protect=("tests",))
         for line in lines:
@@ -162,4 +167,4 @@ async def test_notifications_find_what_a_whole_scan_finds(tmp_path, monkeypatch,
         outcomes.append((changes, warnings(bench), await bench.shared.survey(), bench.files()))
         bench.versions.close()
         shutil.rmtree(tmp_path / "each")
-    assert outcomes[0] == outcomes[1]
+    assert outcomes[0] == outcomes[1] == outcomes[2]
