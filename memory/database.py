@@ -16,6 +16,12 @@ from crew.protocols.errors import CrewError
 Migration = Callable[[sqlite3.Connection], object]
 
 LOG_BYTES = 4_000_000  # a write-ahead log that grows past this is checkpointed, and cut back to it
+_STATEMENTS = 16  # kept compiled, each with the values that it last had, which may be hundreds of rows
+_WAIT_SECONDS = 30  # for another connection's lock
+
+
+class WouldWait(Exception):
+    """A write that was not to wait met a lock, or a log that is due for a checkpoint. It has written nothing."""
 
 
 class _Connection(sqlite3.Connection):
@@ -25,16 +31,31 @@ class _Connection(sqlite3.Connection):
     """
 
     def __init__(self, path: Path) -> None:
-        super().__init__(path, timeout=30, isolation_level=None, check_same_thread=False)
-        self._path, self._log = path, Path(f"{path}-wal")
+        super().__init__(
+            path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=_STATEMENTS
+        )
+        self._path, self._log, self._may_wait = path, Path(f"{path}-wal"), True
         self.executescript(f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {LOG_BYTES}")
+
+    def allow_waiting(self, allowed: bool) -> None:
+        """While it is not allowed, a statement that would wait for a lock or a checkpoint raises `WouldWait`."""
+        if allowed != self._may_wait:
+            self.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000 if allowed else 0}")
+            self._may_wait = allowed
 
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         if not self.in_transaction and not sql.startswith(("SELECT", "PRAGMA")):
             with suppress(OSError, sqlite3.OperationalError):  # such as a busy store; the next write tries again
                 if self._log.stat().st_size > LOG_BYTES:
+                    if not self._may_wait:
+                        raise WouldWait
                     self._checkpoint()
-        return super().execute(sql, parameters)
+        try:
+            return super().execute(sql, parameters)
+        except sqlite3.OperationalError as error:
+            if not self._may_wait and is_busy(error):
+                raise WouldWait from error
+            raise
 
     def _checkpoint(self) -> None:
         # A FULL checkpoint will not do: if it cannot get the write lock, it goes on without.
@@ -55,7 +76,7 @@ class Schema:
     def version(self) -> int:
         return 1 + len(self.migrations)
 
-    def open(self, path: Path) -> sqlite3.Connection:
+    def open(self, path: Path) -> _Connection:
         """Connect in autocommit mode, creating or migrating the store. A newer or damaged one is refused, untouched."""
         self.create(path)
         with self.errors(path):
@@ -133,14 +154,26 @@ def _empty_store(tables: str) -> bytes:
         return path.read_bytes()
 
 
-@contextmanager
-def explained(path: Path, what: str) -> Iterator[None]:
-    """Turn SQLite's errors into ones that say what to do."""
-    try:
-        yield
-    except (sqlite3.OperationalError, OSError) as error:
-        raise CrewError(f"Cannot use the {what} at {path}: {error}. Check the free space and permissions.") from error
-    except sqlite3.DatabaseError as error:
-        raise CrewError(
-            f"The {what} at {path} is damaged ({error}) and was left untouched. Restore a copy, or move it away."
-        ) from error
+def is_busy(error: sqlite3.Error) -> bool:
+    """Whether another connection holds a lock. The higher bits of the code say which."""
+    return bool(getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY)
+
+
+class explained:
+    """Turns SQLite's errors into ones that say what to do. A class costs less than a generator, at every step."""
+
+    def __init__(self, path: Path, what: str) -> None:
+        self._path, self._what = path, what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            return
+        store = f"{self._what} at {self._path}"
+        if isinstance(error, sqlite3.OperationalError | OSError):
+            raise CrewError(f"Cannot use the {store}: {error}. Check the free space and permissions.") from error
+        if isinstance(error, sqlite3.DatabaseError):
+            advice = "Restore a copy, or move it away."
+            raise CrewError(f"The {store} is damaged ({error}) and was left untouched. {advice}") from error

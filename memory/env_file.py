@@ -5,45 +5,42 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from crew.protocols.errors import CrewError
 from crew.protocols.folders import TOOL_FOLDERS
+from crew.protocols.patterns import compile_later
 from crew.protocols.secrets import url_passwords
 
 if TYPE_CHECKING:
     from dotenv.parser import Binding
 
-_EXAMPLE = re.compile(r"[._-](example|sample|template|tmpl|tpl|dist)s?(?![a-z])", re.IGNORECASE)
-_SECRET_NAME = re.compile(
+_EXAMPLE = compile_later(r"[._-](example|sample|template|tmpl|tpl|dist)s?(?![a-z])", re.IGNORECASE)
+_SECRET_NAME = compile_later(
     r"(KEY|TOKEN|CREDENTIAL|(?<![a-z])(PASS|PWD?|PAT|AUTH|SALT|PEPPER))S?(_?\d+)?$"
     r"|SECRET|PASSW(OR)?D|PASSPHRASE|(API|PRIVATE|ACCESS)_?KEY|TOKEN_(PROD|LIVE|DEV|STAGING|TEST|OLD)",
     re.IGNORECASE,
 )
-_ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|NAME|URL|URI|HEADER|BACKEND|ALGORITHM|REGION)$", re.IGNORECASE)
+_ABOUT_A_SECRET = compile_later(r"_(FILE|PATH|DIR|NAME|URL|URI|HEADER|BACKEND|ALGORITHM|REGION)$", re.IGNORECASE)
 MAX_BYTES = 256_000  # of a file that is searched for secrets
-MAX_DEPTH = 6
 MAX_FOLDERS = 2000
 MAX_FILES = 200
-_OTHER_SYNTAX = re.compile(  # of YAML, cmd and PowerShell
+_OTHER_SYNTAX = compile_later(  # of YAML, cmd and PowerShell
     r"""(?im)^[ \t]*(?:setx? +"?|\$env:|export +)?(\w+)[ \t]*[:=][ \t]*["'“‘]?([^\s"'“”‘’]+)"""
 )
 
 
-@dataclass(frozen=True)
-class UnreadLine:
+class UnreadLine(Struct, frozen=True):
     number: int
     advice: str
     words: frozenset[str]  # among which is the name that it was meant to set; never to be shown
 
 
-@dataclass(frozen=True)
-class EnvFile:
+class EnvFile(Struct, frozen=True):
     variables: dict[str, str]  # those that have a value
     unread: list[UnreadLine]
 
@@ -124,19 +121,21 @@ def _advice(line: "Binding") -> str:
 
 def find_env_files(root: Path) -> list[Path]:
     """The `.env*` files in a folder and below, nearest to the top first."""
-    return list(islice(_env_files(root), MAX_FILES))
+    return search_env_files(root)[0]
 
 
-def _env_files(root: Path) -> Iterator[Path]:
-    waiting = deque([(str(root), 0)])
+def search_env_files(root: Path) -> tuple[list[Path], bool]:
+    """Those of `find_env_files`, and whether the search ended before it reached a limit."""
+    files: list[Path] = []
+    waiting = deque([str(root)])
     for _ in range(MAX_FOLDERS):
-        if not waiting:
-            return
-        folder, depth = waiting.popleft()
-        with suppress(OSError), os.scandir(folder) as entries:
+        if not waiting or len(files) > MAX_FILES:
+            break
+        with suppress(OSError), os.scandir(waiting.popleft()) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    if depth < MAX_DEPTH and entry.name not in TOOL_FOLDERS:
-                        waiting.append((entry.path, depth + 1))
+                    if entry.name not in TOOL_FOLDERS:
+                        waiting.append(entry.path)
                 elif entry.name.startswith(".env") and is_env_file(entry.name):
-                    yield Path(entry.path)
+                    files.append(Path(entry.path))
+    return files[:MAX_FILES], not waiting and len(files) <= MAX_FILES

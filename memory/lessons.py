@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from msgspec import Struct
+
 from crew.memory.database import Schema
 from crew.memory.notes.keywords import telling_terms
 from crew.protocols.errors import CrewError
@@ -30,8 +32,7 @@ class Lesson:
     time: float  # when it was last written
 
 
-@dataclass(frozen=True)
-class Lessons:
+class Lessons(Struct, frozen=True):
     """A team's store of lessons. Nothing is created on disk until there is one."""
 
     folder: Path

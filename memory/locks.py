@@ -1,44 +1,41 @@
 """File locks that the system frees when their process dies, and that child processes do not inherit.
 
-They are read-write locks so that a probe can be a reader: with a plain lock, two probes at once would each
-take the other for a holder.
+A lock is an open transaction on an empty SQLite file, which is what the first release holds too. A probe is a reader:
+with a plain lock, two probes at once would each take the other for a holder. filelock's `ReadWriteLock` does the same,
+but costs milliseconds for each lock, and adds audit hooks that slow the whole process.
 """
 
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from crew.memory.database import explained
-
-if TYPE_CHECKING:
-    from filelock import ReadWriteLock
+from crew.memory.database import explained, is_busy
 
 _PROBE_SECONDS = 0.5  # far longer than a probe holds the lock
+_READ = "BEGIN; PRAGMA schema_version"
+# The write, which is never committed, fails on a read-only file. There SQLite would give a reader's lock in silence.
+_WRITE = "PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE; PRAGMA user_version = 0"
 
 
-def try_lock(path: Path, shared: bool = False) -> "ReadWriteLock | None":
+def try_lock(path: Path, shared: bool = False) -> sqlite3.Connection | None:
     """Take the lock, until it is closed. None if someone else holds it, unless both are `shared`."""
-    from filelock import ReadWriteLock, Timeout
-
     with explained(path, "lock"):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        lock = ReadWriteLock(path, is_singleton=False)
+        lock = sqlite3.connect(path, timeout=_PROBE_SECONDS, isolation_level=None, check_same_thread=False)
         try:
-            (lock.acquire_read if shared else lock.acquire_write)(_PROBE_SECONDS)
-        except Timeout:
+            lock.executescript(_READ if shared else _WRITE)
+        except sqlite3.Error as error:
             lock.close()
+            if not is_busy(error):
+                raise
             return None
     return lock
 
 
 def is_locked(path: Path) -> bool:
-    from filelock import ReadWriteLock, Timeout
-
     try:
-        if path.exists():
-            with closing(ReadWriteLock(path, is_singleton=False)) as probe:
-                probe.acquire_read(blocking=False)
-    except (OSError, sqlite3.Error) as error:  # the folder may have just been deleted
-        return isinstance(error, Timeout)
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+            probe.executescript(_READ)
+    except sqlite3.Error as error:  # there may be no such file
+        return is_busy(error)
     return False

@@ -1,9 +1,9 @@
 """Lets agents wait for a condition on the run's state, and wakes them when an event makes it true."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 
 import anyio
+from msgspec import Struct, field
 
 from crew.protocols import events as ev
 from crew.protocols.records import Awaited
@@ -14,8 +14,7 @@ _WAKING = (ev.Posted, ev.Planned, ev.TaskEnded, ev.Retried, ev.ThreadClosed)
 _GIVE_UP_ORDER: tuple[Awaited, ...] = ("message", "parts", "news")
 
 
-@dataclass(slots=True)
-class _Wait:
+class _Wait(Struct):
     on: Awaited
     until: Callable[[], object]
     over: anyio.Event = field(default_factory=anyio.Event)

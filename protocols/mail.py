@@ -69,7 +69,9 @@ class Mail:
 
     def due(self, thread: Thread) -> list[Message]:
         """What belongs in the thread's next request."""
-        waiting = (m for address in self._addresses.get(thread.id, ()) for m in self._waiting.get(address, ()))
+        waiting = [m for address in self._addresses.get(thread.id, ()) for m in self._waiting.get(address, ())]
+        if not (waiting or thread.inbox):
+            return []
         return sorted([*thread.inbox, *(m for m in waiting if m.thread != thread.id)], key=lambda m: m.time)
 
     def due_from_person(self, thread: Thread) -> bool:

@@ -9,28 +9,29 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from crew.protocols.events import Event
+from crew.protocols.patterns import compile_later
 
 E = TypeVar("E", bound=Event)
 Span = tuple[int, int]
 MASK = "[secret]"
 
-_IN_URL = re.compile(
+_IN_URL = compile_later(
     r"""://(?:[^\s/:@"'`]{0,200}:(?!\d+[?#])|(?=[\w-]{20,200}@)(?=[\w-]*\d))"""  # after a user, or a token in its place
     r"""([^\s/"`\\]{1,2000}?)@(?![\w!$%&*+^~#-]*@)"""
 )
 _MAYBE_IN_URL = re.compile(rb"://[^\s/]{1,2200}@")
-_URL_BEFORE_CUT = re.compile(r"://[^\s/:@]*:(?!\d+\Z)([^\s/@]{4,})\Z")
-_URL_AFTER_CUT = re.compile(r"(?::?/{0,2}[^\s/:@]*:)?([^\s/:@]{4,})@\w")
-_CUT = re.compile(r"\n\[… [\d,]+ \w+ cut …\]\n|\n\[(?:Part of line|Cut after) |…")  # where Crew shortens a text
+_URL_BEFORE_CUT = compile_later(r"://[^\s/:@]*:(?!\d+\Z)([^\s/@]{4,})\Z")
+_URL_AFTER_CUT = compile_later(r"(?::?/{0,2}[^\s/:@]*:)?([^\s/:@]{4,})@\w")
+_CUT = compile_later(r"\n\[… [\d,]+ \w+ cut …\]\n|\n\[(?:Part of line|Cut after) |…")  # where Crew shortens a text
 _SHORTEST_PART = 4
 _LONGEST = 4000  # how far from a cut a secret is looked for
 _URL_REACH = 200  # the same, for a password in a URL
-_REFERENCE = re.compile(r"\$\{.*|\$\(.*|\$[A-Z_][A-Z_\d]*|\$[a-z_]+|[#%]?\{.*\}|%\(\w+\)s|<.*>|\[.*\]|(.)\1*")
-_PLACEHOLDER = re.compile(
+_REFERENCE = compile_later(r"\$\{.*|\$\(.*|\$[A-Z_][A-Z_\d]*|\$[a-z_]+|[#%]?\{.*\}|%\(\w+\)s|<.*>|\[.*\]|(.)\1*")
+_PLACEHOLDER = compile_later(
     r"(?<![a-z])(your|example|placeholder|(change|replace)[-_ ]?(me|this|with)|not[-_ ]needed|x{4,})(?![a-z])", re.I
 )
-_WORD = re.compile(r"(?i:(?!.*[^aeiouy]{5}))(?:[A-Z]?[a-z]+|[A-Z]+)")
-_PATH = re.compile(r"(?![A-Za-z\d+/=]{40,}\Z)[.~]{0,2}/")
+_WORD = compile_later(r"(?i:(?!.*[^aeiouy]{5}))(?:[A-Z]?[a-z]+|[A-Z]+)")
+_PATH = compile_later(r"(?![A-Za-z\d+/=]{40,}\Z)[.~]{0,2}/")
 _COMMON = frozenset({"password1", "password123", "postgres123", "admin123", "test1234", "sk-no-key-required"})
 
 # Fields of events. Any other field is acted on, so it is masked only in the journal's copy, and only reversibly.
@@ -79,6 +80,8 @@ def _is_password(value: str) -> bool:
 
 
 def url_passwords(text: str) -> list[str]:
+    if "@" not in text:
+        return []
     return [form for password in _IN_URL.findall(text) for form in (password, unquote(password))]
 
 
@@ -132,7 +135,9 @@ class Secrets:
         return merged
 
     def scrub(self, text: str) -> str:
-        return self.excerpt(text, 0, len(text))
+        if "@" in text or "…" in text or "\n[" in text or any(map(text.__contains__, self._values)):
+            return self.excerpt(text, 0, len(text))
+        return text
 
     def excerpt(self, text: str, start: int, end: int) -> str:
         """`text[start:end]`, with a secret masked even if only a part of it is there."""

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from crew.protocols.records import Cost
 
 
@@ -72,11 +74,10 @@ class Accounts:
         self.total, self.by_agent = Spend(), defaultdict(Spend)
 
 
-@dataclass(slots=True)
-class Reservation:
+class Reservation(Struct):
     """Money set aside for one paid call. `cost` is None from when the call is sent until its real cost is known."""
 
     call: int | None = None
     waited: bool = False
-    cost: Cost | None = Cost()  # noqa: RUF009 - frozen
+    cost: Cost | None = Cost()
     error: str = ""

@@ -37,7 +37,7 @@ def one_line(text: str, limit: int = 100) -> str:
 
 def printable(text: str) -> str:
     """Drop what a terminal would obey instead of show."""
-    return _CONTROLS.sub("", text)
+    return text if text.isprintable() else _CONTROLS.sub("", text)
 
 
 def file_names(text: str) -> list[str]:

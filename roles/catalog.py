@@ -3,9 +3,10 @@
 import importlib
 import pkgutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from crew.protocols.records import Agent
 from crew.roles import commands
@@ -52,8 +53,7 @@ def prompt_text(name: str) -> str:
     return (Path(__file__).parent / "prompts" / f"{name}.md").read_text("utf-8").strip()
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     name: str
     duty: str  # how the manager hears of it
     commands: tuple[str, ...]

@@ -85,7 +85,8 @@ class Signature:
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in args.items() if value is not None or name not in self._optional}
         try:
-            return {name.removeprefix("field_"): value for name, value in self._model.model_validate(given)}
+            fields = vars(self._model.model_validate(given))
+            return {name.removeprefix("field_"): value for name, value in fields.items()}
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:20])
             raise CommandError(f"Wrong arguments for {self._usage}. {faults}.") from None

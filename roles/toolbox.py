@@ -1,7 +1,8 @@
 """The commands of a run, which of them an agent may use, and which it is offered."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from crew.protocols.conversation import Tool
 from crew.protocols.errors import CommandError
@@ -12,8 +13,7 @@ from crew.roles.command import USE_SKILL, Builtin, Command, Need, SharedCommand
 from crew.roles.verification.run_output import with_output
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """What decides which of a role's usual commands are worth their place in a request."""
 
     short: bool = False

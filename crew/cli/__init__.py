@@ -1,5 +1,6 @@
 """The `crew` command. Each subcommand imports what it needs when it runs, so that the small ones start quickly."""
 
+import copy
 import os
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from crew.cli import (
     batching,
     calls,
     changes,
+    collector,
     forking,
     inspecting,
     lessons,
@@ -68,12 +70,22 @@ def _before_any_command(version: Annotated[bool, flag("--version", "Show the ver
         raise typer.Exit
 
 
+def _app_for(name: str) -> typer.Typer:
+    """The app with only this subcommand, if it is one: Typer builds the options of all before it runs any."""
+    narrow = copy.copy(app)
+    if named := [command for command in app.registered_commands if command.name == name]:
+        narrow.registered_commands, narrow.registered_groups = named, []
+    return narrow
+
+
 def main() -> None:
+    if (name := "".join(sys.argv[1:2])) in ("run", "resume", "batch"):
+        collector.begin_loading()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     reserve_stdout()
     try:
-        app()
+        _app_for(name)()
     except CrewError as error:
         tell(str(error))
         sys.exit(2)

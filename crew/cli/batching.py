@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, echo
 
+from crew.cli import collector
 from crew.cli.console import INTERRUPTED, STOPPED, tell
 from crew.cli.options import Json, ModelName, TeamFile, TeamName, flag
 from crew.protocols.text import one_line
@@ -38,8 +39,6 @@ def batch(
     as_json: Json = False,
 ) -> None:
     """Run a team once for each row of a file."""
-    import gc
-
     import anyio
 
     from crew.cli.foreground import until_signalled
@@ -59,7 +58,7 @@ def batch(
         tell(f"Batch {name}: {job.progress}")
         if job.counts["done"]:
             tell("The finished rows are from an earlier try, and are kept. To start again, give a new --id.")
-        gc.freeze()  # what is loaded by now lives as long as the process
+        collector.end_loading(10_000)  # each row leaves its run as garbage
         try:
             with redirected(1, to=2) if as_json else nullcontext(), _progress(job) as ended:
                 interrupted = anyio.run(until_signalled, partial(job.run, ended))

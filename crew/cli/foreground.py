@@ -1,6 +1,5 @@
 """Runs a launch in this process, with its display, its signal handling and its exit status."""
 
-import gc
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, nullcontext, suppress
@@ -10,6 +9,7 @@ from typing import NoReturn
 import anyio
 import typer
 
+from crew.cli import collector
 from crew.cli.console import INTERRUPTED, STOPPED, can_show_tui, tell
 from crew.cli.progress import Progress, question_lines
 from crew.cli.summary import print_json, summarise
@@ -27,9 +27,7 @@ _EXIT_STATUS = {"done": 0, "failed": 1, "stopped": STOPPED, "running": STOPPED}
 
 def run_in_foreground(launch: Launch, json: bool, no_tui: bool, unattended: bool = False) -> NoReturn:
     launch.unattended = unattended
-    # What is loaded by now lives as long as the process, and scanning it again and again costs a large team dearly.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    collector.end_loading(100_000)  # a step leaves next to no cycles, and scans cost a large team dearly
     with_tui = can_show_tui() and not (json or no_tui or unattended)  # the TUI waits to be closed
     go = partial(_go_with_tui, launch) if with_tui else partial(launch.go, [Progress(tell)])
     with redirected(1, to=2) if json else nullcontext():  # what a user's tool prints must not get among the JSON

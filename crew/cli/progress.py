@@ -45,10 +45,12 @@ def _lines(event: ev.Event, state: State) -> list[str]:
         case ev.Replied():
             said = [event.text] if event.text.strip() else []
             return said + [_call(call) for call in event.calls if not has_event(call.name)]
-        case ev.CommandFinished(ok=False):
-            return [f"✗ {event.text}"]
-        case ev.CallEnded() if event.error:
-            return [f"✗ {one_line(event.error, _LONG)}"]
+        case ev.CommandFinished():
+            return [] if event.ok else [f"✗ {event.text}"]
+        case ev.CallEnded():
+            return [f"✗ {one_line(event.error, _LONG)}"] if event.error else []
+        case ev.CallStarted():  # at every step, so it is not left to the end
+            return []
         case ev.ThreadOpened(kind="task"):
             return [f"started: {state.tasks[event.task].task.description}"]
         case ev.ThreadClosed() if state.threads[event.thread].kind == "review":

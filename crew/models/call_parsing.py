@@ -3,7 +3,6 @@
 import contextlib
 import re
 import secrets
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -12,18 +11,19 @@ from crew.models.loose_json import MAX_DEPTH, read_at, well_formed
 from crew.models.thinking import split_thinking
 from crew.protocols.conversation import Completion, Request, Tool
 from crew.protocols.events import Replied
+from crew.protocols.patterns import compile_later
 from crew.protocols.records import Call
 from crew.protocols.text import one_line
 
-_NAME_NOISE = re.compile(r"^(?:functions?|tools?|default_api)[.:/]|(?:<\||:\d+$|\(\)$).*", re.DOTALL)
-_NAME_FIELD = re.compile(r"""name["']?\s*:\s*["']([^"']{1,80})["']""")
+_NAME_NOISE = compile_later(r"^(?:functions?|tools?|default_api)[.:/]|(?:<\||:\d+$|\(\)$).*", re.DOTALL)
+_NAME_FIELD = compile_later(r"""name["']?\s*:\s*["']([^"']{1,80})["']""")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "input")
-_CALL_MARKER = re.compile(r"(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)(?:(?=\s*[{\[<\n])|\s*\Z)|(?=<function=)")
-_BARE = re.compile(
+_CALL_MARKER = compile_later(r"(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)(?:(?=\s*[{\[<\n])|\s*\Z)|(?=<function=)")
+_BARE = compile_later(
     r"""(?:```\w*\s*)?(?P<json>(?:\[\s*)?\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?["']?(?:name|function|arguments)\b)"""
 )
-_XML_CALL = re.compile(r"\s*<function=([^>]+)>(.*?)</function>", re.DOTALL)
-_XML_ARGUMENT = re.compile(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_XML_CALL = compile_later(r"\s*<function=([^>]+)>(.*?)</function>", re.DOTALL)
+_XML_ARGUMENT = compile_later(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 
 
 def understand(raw: Completion, request: Request) -> Completion:
@@ -33,10 +33,10 @@ def understand(raw: Completion, request: Request) -> Completion:
     if request.tools and not calls and not raw.cut_off:
         text, calls = calls_in_prose(text, request.tools)
     if calls:
-        taken = {call.id for turn in request.turns if isinstance(turn, Replied) for call in turn.calls}
+        taken = {call.id for turn in request.turns if type(turn) is Replied for call in turn.calls}
         calls = tuple(_with_unique_id(call, taken) for call in calls)
     reasoning = well_formed(raw.reasoning) + thought
-    return replace(raw, text=text, reasoning=reasoning, calls=calls, extra=well_formed(raw.extra))
+    return Completion(text, reasoning, calls, well_formed(raw.extra), raw.usage, raw.cut_off)
 
 
 def make_call(name: Any, arguments: Any, id: str = "", extra: dict[str, Any] | None = None) -> Call:
@@ -52,6 +52,8 @@ def broken_call(attempt: str, problem: str) -> Call:
 
 
 def valid_name(name: Any) -> str:
+    if isinstance(name, str) and name.isascii() and name.isidentifier():
+        return name[:64]
     bare = _NAME_NOISE.sub("", name.strip()) if isinstance(name, str) else ""
     return re.sub(r"[^a-zA-Z0-9_-]", "_", bare)[:64] or "unnamed"
 
@@ -145,9 +147,10 @@ def _is_shallow(value: Any, room: int) -> bool:
 
 
 def _parse(text: str) -> Any:
-    with contextlib.suppress(ValueError):
+    try:
         return msgspec.json.decode(text)
-    text = re.sub(r"^```\w*", "", text.strip())
+    except ValueError:
+        text = re.sub(r"^```\w*", "", text.strip())
     if not text:
         return None
     value, end = read_at(text, 0)

@@ -14,24 +14,25 @@ from crew.models.endpoint import OUTPUT_TOKENS, Endpoint
 from crew.models.loose_json import encode, well_formed
 from crew.models.provider import Exhausted, Fatal, Fault, Overflow, Refused, Transient
 from crew.protocols.conversation import Request
+from crew.protocols.patterns import compile_later
 from crew.protocols.records import Cost
 from crew.protocols.text import one_line
 
-_OVERFLOW = re.compile(
+_OVERFLOW = compile_later(
     r"context.length.exceeded|exceed.context.size|maximum (?:context|prompt|model) length|(?:prompt|input) is too long"
     r"|exceeds? (?:the )?(?:\S+ ){0,3}context|context (?:length|window|size) (?:of only|has been exceeded|exceed)"
     r"|input token count.{0,40}exceeds|reduce the length of|`inputs` tokens|request too large|context.?overflow"
 )
-_WINDOW = re.compile(
+_WINDOW = compile_later(
     r"(?:n_ctx\W+|context (?:length|window|size|limit)(?: is| of)?(?: only)? \(?|(?:prompt|model) length (?:is|of) "
     r"|tokens > |\+ \d+ > |tokens allowed \(?|must be <= |\blimit |model with )(\d[\d,]{2,})"
 )
-_KEY = re.compile(r"(?:invalid|incorrect|missing|no).(?:x.)?api.key|api.key (?:is )?(?:not valid|invalid|expired)")
-_FILTER = re.compile(
+_KEY = compile_later(r"(?:invalid|incorrect|missing|no).(?:x.)?api.key|api.key (?:is )?(?:not valid|invalid|expired)")
+_FILTER = compile_later(
     r"content.?filter|content (?:management )?policy|policy.violation|bio_policy|invalid_prompt|flagged"
 )
-_NO_TOOLS = re.compile(r"not support (?:tool|function)|enable-auto-tool-choice|--jinja|that support tool use")
-_NO_MODEL = re.compile(r"model.not.found|(?:unknown|invalid|not a valid) model|model.{0,80}(?:not found|not exist)")
+_NO_TOOLS = compile_later(r"not support (?:tool|function)|enable-auto-tool-choice|--jinja|that support tool use")
+_NO_MODEL = compile_later(r"model.not.found|(?:unknown|invalid|not a valid) model|model.{0,80}(?:not found|not exist)")
 
 
 class ServerError(Exception):

@@ -3,10 +3,10 @@
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
+from msgspec import Struct
 
 from crew.models.endpoint import Endpoint
 from crew.models.ledger import Ledger
@@ -30,8 +30,7 @@ _HOW_TO_RESUME = (
 _FALLBACK_SECONDS = 300  # how long a fallback serves before the first choice is tried again
 
 
-@dataclass(frozen=True, slots=True)
-class PricedRequest:
+class PricedRequest(Struct, frozen=True):
     prepared: Prepared
     worst: Cost
 

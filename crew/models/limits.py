@@ -2,20 +2,22 @@
 
 import re
 
-_MINUTE = re.compile(r"per.?(?:min|sec)|/ ?min(?:ute)?\b|\b[io]?[tr]pm\b")
-_DAY = re.compile(r"per.?(?:day|month)|\b[tr]pd\b")
-_PERIOD = re.compile(r"daily|weekly|monthly|usage limit")
-_CREDIT = re.compile(
+from crew.protocols.patterns import compile_later
+
+_MINUTE = compile_later(r"per.?(?:min|sec)|/ ?min(?:ute)?\b|\b[io]?[tr]pm\b")
+_DAY = compile_later(r"per.?(?:day|month)|\b[tr]pd\b")
+_PERIOD = compile_later(r"daily|weekly|monthly|usage limit")
+_CREDIT = compile_later(
     r"insufficient.(?:quota|balance|credits|funds)|credit balance|credits are depleted|billing.(?:hard.limit|error)"
     r"|spend(?:ing)? (?:limit|cap)|api usage limits"
 )
-_PASSING = re.compile(r"minute|rate limit|resource.(?:has been )?exhausted")
-_WAIT = re.compile(r"(?:(?:retry|try again) (?:in|after) |retrydelay\W+)((?:\d+(?:\.\d+)? ?(?:ms|[hms]))+)")
+_PASSING = compile_later(r"minute|rate limit|resource.(?:has been )?exhausted")
+_WAIT = compile_later(r"(?:(?:retry|try again) (?:in|after) |retrydelay\W+)((?:\d+(?:\.\d+)? ?(?:ms|[hms]))+)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_ALLOWANCE = re.compile(r"limit:? (\d[\d,]*), requested:? ~?(\d[\d,]*)")  # a limit that passes has "used" between
-_AFFORDABLE = re.compile(r"can only afford (\d+)")
-_OUTPUT_LIMIT = re.compile(r"max_?(?:completion_|output_?)?tokens")
-_MOST_OUTPUT = re.compile(
+_ALLOWANCE = compile_later(r"limit:? (\d[\d,]*), requested:? ~?(\d[\d,]*)")  # a limit that passes has "used" between
+_AFFORDABLE = compile_later(r"can only afford (\d+)")
+_OUTPUT_LIMIT = compile_later(r"max_?(?:completion_|output_?)?tokens")
+_MOST_OUTPUT = compile_later(
     r"(?:> (?=\d+, which is the maximum)|supports at most |range of max_tokens is \[\d+, ?|maximum output tokens \("
     r"|tokens\W{1,3}must be less than or equal to \W?|expected a value <= )(\d+)"
 )

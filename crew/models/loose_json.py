@@ -6,12 +6,14 @@ from typing import Any
 
 import msgspec
 
+from crew.protocols.patterns import compile_later
+
 MAX_DEPTH = 50
 
-_TOKEN = re.compile(
+_TOKEN = compile_later(
     r"""(?:\s|//[^\n]*)*+("(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[\w.+-]+|[{}\[\]:,]|```|</|\Z)""", re.DOTALL
 )
-_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])|(\\\'|\\|")')
+_ESCAPE = compile_later(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])|(\\\'|\\|")')
 _FIXED_ESCAPES = {"\\'": "'", "\\": "\\\\", '"': '\\"'}
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 

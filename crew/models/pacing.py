@@ -3,6 +3,7 @@
 from time import monotonic
 
 from anyio import Lock, sleep
+from anyio.lowlevel import checkpoint_if_cancelled
 
 
 class _Rate:
@@ -32,6 +33,9 @@ class Pacer:
         self._paused_until = max(self._paused_until, monotonic() + seconds)
 
     async def admit(self, tokens: int) -> None:
+        if not (self._requests or self._tokens or self._paused_until):
+            await checkpoint_if_cancelled()
+            return
         takes = [(rate, units) for rate, units in ((self._requests, 1), (self._tokens, tokens)) if rate]
         async with self._queue:
             while (delay := max([self._paused_until, *(r.free_at(n) for r, n in takes)]) - monotonic()) > 0:

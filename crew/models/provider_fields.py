@@ -35,6 +35,8 @@ class ProviderFields:
 
     def outgoing(self, request: Request, with_reasoning: bool) -> Request:
         """The request as this model is to see it."""
+        if with_reasoning and not self._refused and all(self._is_own(reply) for reply in _with_fields(request)):
+            return request
         turns = list(request.turns)
         for index, turn in enumerate(turns):
             if not isinstance(turn, Replied):
@@ -59,6 +61,10 @@ class ProviderFields:
 
     def _is_own(self, reply: Replied) -> bool:
         return bool(reply.extra.get("origin", self._origin) == self._origin)  # older journals name no origin
+
+
+def _with_fields(request: Request) -> list[Replied]:
+    return [turn for turn in request.turns if type(turn) is Replied and turn.extra]
 
 
 def _has_fields(reply: Replied | Completion) -> bool:

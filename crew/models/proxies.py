@@ -8,10 +8,11 @@ from yarl import URL
 
 def proxy_for(address: str) -> str | None:
     """The proxy's address, or None for this machine and for what NO_PROXY lists."""
-    url, proxies = URL(address), urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or re.fullmatch(r"localhost|127[\d.]+|0\.0\.0\.0|::1", url.host or ""):
+    url = URL(address)
+    if re.fullmatch(r"localhost|127[\d.]+|0\.0\.0\.0|::1", url.host or ""):
         return None
-    if urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from crew.models.reasoning import EFFORTS
 from crew.protocols.conversation import Request
 from crew.protocols.events import Replied
+from crew.protocols.patterns import compile_later
 
 # Fields that may be dropped if a server refuses them. The output limit never may.
 _OPTIONAL = (
@@ -19,46 +21,45 @@ _OPTIONAL = (
     "prompt_cache_key",
 )
 _OPTIONAL_IN_MESSAGES = ("cache_control", "extra_content", "reasoning_content")  # Crew may have added them
-_REFUSAL = re.compile(
+_REFUSAL = compile_later(
     r"unsupported|not support|unrecognized|unknown (?:name|field|param|arg)|extra.(?:inputs|forbidden|fields)"
     r"|not (?:permitted|allowed)|unexpected (?:keyword|field)|deprecated"
 )
 _FLAGS = {
-    "bridge": re.compile(
+    "bridge": compile_later(
         r"role .?user.? after role .?tool|user.{1,30}(?:after|follow).{1,20}tool.{1,3}(?:role|message)"
     ),
-    "alternate": re.compile(r"must alternate|successive user|consecutive (?:user|messages)"),
-    "short_ids": re.compile(
+    "alternate": compile_later(r"must alternate|successive user|consecutive (?:user|messages)"),
+    "short_ids": compile_later(
         r"tool.?call.?ids? .{0,80}(?:length of 9|length 9|too long)|tool_use\.id.{0,40}pattern"
         r"|(?:\]\.id|call_id)\W+string too long"
     ),
-    "signed_calls": re.compile(r"missing (?:a )?.?thought.signature"),
-    "reasoned_calls": re.compile(r"missing .?reasoning_content|reasoning_content.{0,60}(?:is missing|passed back)"),
-    "no_system": re.compile(
+    "signed_calls": compile_later(r"missing (?:a )?.?thought.signature"),
+    "reasoned_calls": compile_later(r"missing .?reasoning_content|reasoning_content.{0,60}(?:is missing|passed back)"),
+    "no_system": compile_later(
         r"system (?:role|messages?) (?:is |are )?not supported|developer instruction is not enabled"
     ),
-    "no_stream": re.compile(
+    "no_stream": compile_later(
         r"verified to stream|stream(?:ing)?['\"`]? (?:is |does )?not support|not support streaming"
     ),
 }
-_NEEDS_RESPONSES = re.compile(r"(?:use|only|try)\b[^.]{0,40}(?:v1/responses|responses api|responses endpoint)")
-_REASONING_REFUSED = re.compile(
+_NEEDS_RESPONSES = compile_later(r"(?:use|only|try)\b[^.]{0,40}(?:v1/responses|responses api|responses endpoint)")
+_REASONING_REFUSED = compile_later(
     r"invalid_encrypted_content|encrypted content.{0,200}could not be|of type .?reasoning|required .?reasoning.? item"
     r"|item with id .?rs_|signature.{0,20}thinking|thinking.{0,3}(?:blocks?\b|signature)|redacted_thinking"
     r"|(?:invalid|corrupted) thought.signature|thought.signature is (?:not |in)valid"
 )
-_ABOUT_EFFORT = re.compile(
+_ABOUT_EFFORT = compile_later(
     r"reasoning.effort|\beffort\b|reasoning is mandatory|thinking.(?:level|budget)|budget 0 |param\W+reasoning\W"
     r"|not support (?:thinking|reasoning)"
 )
-_NO_EFFORT = re.compile(
+_NO_EFFORT = compile_later(
     r"(?:unsupported|unknown|unrecognized) (?:request )?(?:param|arg|field|name)|not support (?:thinking|reasoning)"
     r"|extra.(?:inputs|forbidden)"
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Quirks:
+class Quirks(Struct, frozen=True):
     """The known quirks of one server. They only grow, which bounds how often a request is adapted."""
 
     # Keys of _FLAGS; "other_limit", for the output limit's second name; "responses", for a model that needs that API;

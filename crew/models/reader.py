@@ -60,29 +60,31 @@ def is_thinking(part: dict[str, Any]) -> bool:
 
 def read_usage(usage: Any) -> Cost | None:
     """Read token counts under any API's names. None if the prompt was not counted, as no call is free."""
-
-    def count(source: Any, *names: str) -> int:
-        values = [source.get(name) for name in names] if isinstance(source, dict) else []
-        return next((int(value) for value in values if isinstance(value, int | float) and 0 < value < 2**53), 0)
-
     if not isinstance(usage, dict):
         return None
-    prompt = count(usage, "prompt_tokens", "input_tokens")
+    prompt = _count(usage, "prompt_tokens", "input_tokens")
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
-    cached = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens", "cache_read_input_tokens")
-    written = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
+    cached = _count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    written = _count(details, "cache_write_tokens") or _count(usage, "cache_creation_input_tokens")
     if cached + written > prompt:  # this server counts them apart
         prompt += cached + written
     if not prompt:
         return None
     # Gemini and xAI leave reasoning out of the completion's count, but not out of the total.
-    output = count(usage, "completion_tokens", "output_tokens")
-    reasoning = count(usage.get("completion_tokens_details") or usage.get("output_tokens_details"), "reasoning_tokens")
-    output = max(output + reasoning if reasoning > output else output, count(usage, "total_tokens") - prompt)
+    output = _count(usage, "completion_tokens", "output_tokens")
+    reasoning = _count(usage.get("completion_tokens_details") or usage.get("output_tokens_details"), "reasoning_tokens")
+    output = max(output + reasoning if reasoning > output else output, _count(usage, "total_tokens") - prompt)
     if (usd := _reported_usd(usage)) is None and not written:
         return Cost(0.0, prompt, output, cached)
-    hour = count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+    hour = _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
     return CachingCost(usd or 0.0, prompt, output, cached, written, hour, reported=usd is not None)
+
+
+def _count(source: Any, *names: str) -> int:
+    for name in names if isinstance(source, dict) else ():
+        if (value := source.get(name)) and isinstance(value, int | float) and 0 < value < 2**53:
+            return int(value)
+    return 0
 
 
 def _reported_usd(usage: dict[str, Any]) -> float | None:

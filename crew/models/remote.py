@@ -1,9 +1,10 @@
 """A model behind an HTTP server."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from crew.models import json_calls, vision
 from crew.models.call_parsing import understand
@@ -28,8 +29,7 @@ def _bearer(key: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
-@dataclass(frozen=True)
-class HttpApi:
+class HttpApi(Struct, frozen=True):
     """What differs from one HTTP API to another."""
 
     body: Callable[[Request, Endpoint, Quirks], dict[str, Any]]  # all but `model`, `stream` and the entry's `params`
@@ -164,8 +164,7 @@ class Remote:
         return post.quirks | learnt != post.quirks
 
 
-@dataclass(frozen=True, slots=True)
-class PreparedPost:
+class PreparedPost(Struct, frozen=True):
     """An encoded request, with what is needed to interpret its reply or error."""
 
     remote: Remote

@@ -1,5 +1,6 @@
 """Sends a POST, and reads the response as JSON events, whether it is streamed or not."""
 
+import asyncio
 import base64
 import errno
 from collections.abc import Callable
@@ -40,7 +41,7 @@ class Transport:
         """Pass each event to `on_event`. True if the response ended properly. Raises `ServerError` or `Fault`."""
         session = self._session or self._open()
         try:
-            with anyio.fail_after(self._endpoint.spec.timeout_seconds):  # `sock_read` starts only once all is sent
+            async with asyncio.timeout(self._endpoint.spec.timeout_seconds):  # `sock_read` starts once all is sent
                 response = await session.post(
                     self._url, data=body, headers=self._headers | headers, proxy=self._proxy, allow_redirects=False
                 )
@@ -116,8 +117,9 @@ async def _read(content: aiohttp.StreamReader, on_event: OnEvent) -> bool:
             if line.startswith(b"data:"):
                 streamed, data = True, line[5:].strip()
                 if data == b"[DONE]":
-                    with anyio.move_on_after(1):  # reach the body's end, so that the connection can be used again
-                        await content.wait_eof()
+                    if not content.is_eof():  # reach the body's end, so that the connection can be used again
+                        with anyio.move_on_after(1):
+                            await content.wait_eof()
                     return True
                 if data:
                     on_event(decode(data))

@@ -84,12 +84,11 @@ class LocalContext:
     async def ask_model(self) -> None:
         if self.own.kind == "lead":
             await self._report_to_manager()
-        if self.person_has_written():
-            reason = ""
-        else:
-            events, reason = self._journal.supervisor.intervene(self.own)
-            for event in events:
-                self.note(event)
+        events, reason = self._journal.supervisor.intervene(self.own)
+        if (events or reason) and self.person_has_written():
+            events, reason = [], ""
+        for event in events:
+            self.note(event)
         if not reason:
             self._tell_of_teammates()
             if self._turn.transcript.has_images:

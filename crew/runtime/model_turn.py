@@ -1,6 +1,8 @@
 """One model call of a conversation: builds the request, fits it into the context window, and records the reply."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from crew.models.gateway import Gateway, Model, PricedRequest
 from crew.models.provider import Listener, Overflow, Refused
@@ -32,8 +34,7 @@ _CUT_OFF = (
 _EMPTY = "Your reply was empty. Go on with a command."
 
 
-@dataclass(frozen=True, slots=True)
-class _Sent:
+class _Sent(Struct, frozen=True):
     """The last request whose tokens the server counted. The next request extends it."""
 
     model: Model

@@ -3,17 +3,16 @@
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
+from msgspec import Struct
 
 from crew.memory.journal.runs import RunFolder
 from crew.memory.lessons import Lessons
 from crew.memory.versions import Versions
-from crew.models.embeddings import ChargedEmbedder
 from crew.models.endpoint import Endpoint
 from crew.models.gateway import Gateway
 from crew.models.ledger import Ledger
@@ -32,7 +31,6 @@ from crew.runtime.briefing.recalled import Recalled
 from crew.runtime.drafts import Drafts
 from crew.runtime.endings import Endings
 from crew.runtime.live_journal import LiveJournal
-from crew.runtime.run_memory import RunMemory
 from crew.runtime.scheduler import Scheduler
 from crew.runtime.stores import lessons_of, store_folder
 from crew.runtime.waits import Waits
@@ -43,12 +41,12 @@ from crew.workspace.shared import SharedWorkspace
 
 if TYPE_CHECKING:
     from crew.runtime.proof.prover import Prover
+    from crew.runtime.run_memory import RunMemory
 
 MakeLedger = Callable[[State, Bus, Callable[[Event], None]], Ledger]
 
 
-@dataclass(frozen=True)
-class Shared:
+class Shared(Struct, frozen=True):
     """What the runs of a batch or an evaluation have in common."""
 
     make_ledger: MakeLedger
@@ -143,7 +141,10 @@ def _with_secrets(setup: Setup, journal: LiveJournal) -> Setup:
     return Setup.model_validate(state.started.setup | {"program": setup.program})
 
 
-def _open_memory(setup: Setup, endpoints: Mapping[str, Endpoint], ledger: Ledger, journal: LiveJournal) -> RunMemory:
+def _open_memory(setup: Setup, endpoints: Mapping[str, Endpoint], ledger: Ledger, journal: LiveJournal) -> "RunMemory":
+    from crew.models.embeddings import ChargedEmbedder
+    from crew.runtime.run_memory import RunMemory
+
     name = setup.team.embedder
     embedder = ChargedEmbedder(endpoints[name], ledger, journal.recorder.flush) if name in endpoints else name
     folder = store_folder(setup) if setup.team.memory else None

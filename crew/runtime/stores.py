@@ -3,14 +3,12 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
 from crew.memory.home import crew_home
 from crew.memory.lessons import Lessons
-from crew.memory.notes.embedder import DEFAULT_EMBEDDER, Embedder, LocalEmbedder
-from crew.memory.notes.memory import Memory
-from crew.models.embeddings import EndpointEmbedder
 from crew.models.resolve import resolve
 from crew.protocols.errors import CrewError
 from crew.roles.files.documents import document_text, is_html, kind_of
@@ -20,6 +18,10 @@ from crew.teamfile.setup import Setup
 from crew.teamfile.team import store_name, store_of
 from crew.workspace.ignores import walk
 from crew.workspace.tree import Tree
+
+if TYPE_CHECKING:  # a run with no memory needs only the lessons
+    from crew.memory.notes.embedder import Embedder
+    from crew.memory.notes.memory import Memory
 
 _MAX_FILE_BYTES = 25_000_000
 
@@ -38,12 +40,17 @@ def lessons_of(setup: Setup) -> Lessons:
     return Lessons(store_folder(setup, None if setup.team.memory else store_of(setup, setup.folder)))
 
 
-def open_memory(setup: Setup, store: str | None) -> Memory:
+def open_memory(setup: Setup, store: str | None) -> "Memory":
+    from crew.memory.notes.memory import Memory
+
     return Memory(store_folder(setup, store), embedder_of(setup) if setup.team.embedder else None)
 
 
-def embedder_of(setup: Setup) -> Embedder:
+def embedder_of(setup: Setup) -> "Embedder":
     """The team's embedder for use outside a run. Waits for a local model's download."""
+    from crew.memory.notes.embedder import DEFAULT_EMBEDDER, LocalEmbedder
+    from crew.models.embeddings import EndpointEmbedder
+
     if (name := setup.team.embedder) in setup.models:
         variables = Environment(setup).variables
         return EndpointEmbedder(resolve(name, setup.model(name, variables), variables))

@@ -1,8 +1,9 @@
 """Loads a team file, or a team that is written in code, and returns a checked `Setup` for each team."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from crew.protocols.errors import CrewError
 from crew.protocols.text import plain_name, suggest
@@ -17,8 +18,7 @@ from crew.teamfile.team import normalise_team, warnings
 BUILT_IN = Path(__file__).with_name("teams.yaml")
 
 
-@dataclass(frozen=True)
-class TeamFile:
+class TeamFile(Struct, frozen=True):
     path: Path | None  # None for the built-in teams
     setups: list[Setup]
     warnings: list[str]

@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from crew.protocols.errors import CrewError
+from crew.protocols.patterns import compile_later
 from crew.teamfile.document import Where
 
-VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+VARIABLE = compile_later(r"\$\{([A-Za-z_]\w*)\}")
+SECRET_NAME = compile_later(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
-_WITH_DEFAULT = re.compile(r"\$\{([A-Za-z_]\w*):-((?:\$\{\w+\}|[^{}])*)\}")
-_PASSWORD_NAME = re.compile(r"(secret|password|passwd|authorization|(?<![a-z])pass)$", re.IGNORECASE)
-_KEY_NAME = re.compile(r"((?<!cache_)key|token|credentials?|(?<![a-z])(pat|auth|sig))$", re.IGNORECASE)
-_KEY_VALUE = re.compile(r"[\w+=-][\w+/=.:-]{7,}")
-_KNOWN_KEY = re.compile(r"(?<![\w-])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza)[\w-]{16,}")
-_IN_URL = re.compile(r"://(?:[^/\s:@]*:([^/\s]+)|([^/\s:@]{16,}|\$\{\w+\}))@")
-_BEARER = re.compile(r"\bBearer +(\S+)")
-_PAIR = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )([^\s&;]+)")
+_WITH_DEFAULT = compile_later(r"\$\{([A-Za-z_]\w*):-((?:\$\{\w+\}|[^{}])*)\}")
+_PASSWORD_NAME = compile_later(r"(secret|password|passwd|authorization|(?<![a-z])pass)$", re.IGNORECASE)
+_KEY_NAME = compile_later(r"((?<!cache_)key|token|credentials?|(?<![a-z])(pat|auth|sig))$", re.IGNORECASE)
+_KEY_VALUE = compile_later(r"[\w+=-][\w+/=.:-]{7,}")
+_KNOWN_KEY = compile_later(r"(?<![\w-])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza)[\w-]{16,}")
+_IN_URL = compile_later(r"://(?:[^/\s:@]*:([^/\s]+)|([^/\s:@]{16,}|\$\{\w+\}))@")
+_BEARER = compile_later(r"\bBearer +(\S+)")
+_PAIR = compile_later(r"(?<![\w-])([\w-]+)(?:=|: )([^\s&;]+)")
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:

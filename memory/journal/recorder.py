@@ -1,4 +1,4 @@
-"""Records a live run's events: each is applied at once, and written to disk in batches, off the event loop."""
+"""Records a live run's events: each is applied at once, and written to disk in batches."""
 
 import asyncio
 import time
@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
+from crew.memory.database import WouldWait
 from crew.memory.journal.masked_rows import RestoringJournal, masked_row
 from crew.memory.journal.store import Draft, Journal, Row, row
 from crew.protocols.errors import CrewError, Halt
@@ -109,9 +110,10 @@ class Recorder:
     async def writing(self, threads: Executor | None = None) -> AsyncIterator[None]:
         """Write in the background during the block, on `threads` or else on a thread of its own.
 
-        Events noted while it is being cancelled are written too.
+        Only a commit that must wait, for a sync or a lock, goes there. Events noted while the block is being cancelled
+        are written too.
         """
-        self._work, self._commit = anyio.Event(), anyio.Event()
+        self._work, self._commit = asyncio.Event(), asyncio.Event()  # unlike anyio's, they can be used again
         writer = anyio.CancelScope(shield=True)
         with closing(Journal(self._reader.path)) as journal, ExitStack() as stack:
             threads = threads or stack.enter_context(ThreadPoolExecutor(1, "journal"))
@@ -129,22 +131,32 @@ class Recorder:
         with scope:
             while not self.failure:
                 await self._work.wait()
-                self._work = anyio.Event()
+                self._work.clear()
                 rows, drafts, self._rows, self._drafts = self._rows, self._drafts, [], None
                 if sync := time.monotonic() >= self._sync_at:
                     self._sync_at = time.monotonic() + _SYNC_SECONDS
                 try:
-                    # anyio.to_thread would cost two more turns of the loop for each commit.
-                    self._appending = [threads.submit(journal.append, rows, drafts, sync)]
-                    await asyncio.wrap_future(self._appending[0])
+                    if sync or not _append_at_once(journal, rows, drafts):
+                        # anyio.to_thread would cost two more turns of the loop for each commit.
+                        self._appending = [threads.submit(journal.append, rows, drafts, sync)]
+                        await asyncio.wrap_future(self._appending[0])
                     self._committed += len(rows)
                     if self.on_commit:
                         self.on_commit()
                 except CrewError as error:
                     self.failure = str(error)
                 self._commit.set()
-                self._commit = anyio.Event()
+                self._commit.clear()
 
     def close(self) -> None:
         self.closed = True
         self._reader.close()
+
+
+def _append_at_once(journal: Journal, rows: list[Row], drafts: dict[str, Draft] | None) -> bool:
+    """Commit with no sync, unless that would wait. It costs less than handing the rows to a thread."""
+    try:
+        journal.append(rows, drafts, sync=False, wait=False)
+    except WouldWait:
+        return False
+    return True

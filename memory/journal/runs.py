@@ -5,8 +5,9 @@ import secrets
 import shutil
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from crew.memory.home import crew_home
 from crew.memory.journal.store import Journal
@@ -22,8 +23,7 @@ SPENDING_EVENTS = (*STATUS_EVENTS, Forked, CallStarted, CallEnded)
 _VALID_ID = re.compile(r"\w[\w.-]{0,63}")
 
 
-@dataclass(frozen=True)
-class RunFolder:
+class RunFolder(Struct, frozen=True):
     path: Path
 
     @property

@@ -76,12 +76,15 @@ class Journal:
         with self._writing() as db:
             db.execute("INSERT INTO events (type, posted, body) VALUES (?, 1, ?)", row(event))
 
-    def append(self, rows: Sequence[Row], drafts: Mapping[str, Draft] | None = None, sync: bool = True) -> None:
+    def append(
+        self, rows: Sequence[Row], drafts: Mapping[str, Draft] | None = None, sync: bool = True, wait: bool = True
+    ) -> None:
         """Write the rows in one transaction. `drafts`, if given, replace the earlier ones.
 
         They survive a crash of this process. With `sync`, they and all earlier rows survive a power cut too.
+        Without `wait`, it raises `WouldWait` in place of waiting for another process or for a checkpoint.
         """
-        with self._writing(sync) as db:
+        with self._writing(sync, wait) as db:
             # Few statements: after each, this thread must get the GIL back from a busy event loop.
             if len(rows) > _ROWS_AT_ONCE or drafts is not None:  # one statement is a transaction by itself
                 db.execute("BEGIN IMMEDIATE")
@@ -94,8 +97,9 @@ class Journal:
                 db.executemany("INSERT INTO drafts VALUES (?, ?, ?)", [(id, *draft) for id, draft in drafts.items()])
 
     @contextmanager
-    def _writing(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
+    def _writing(self, sync: bool = True, wait: bool = True) -> Iterator[sqlite3.Connection]:
         with SCHEMA.errors(self.path), self._db:
+            self._db.allow_waiting(wait)
             if sync != self._sync:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._sync = sync

@@ -6,12 +6,14 @@ import sqlite3
 import unicodedata
 from collections import defaultdict
 
+from crew.protocols.patterns import compile_later
+
 MAX_TERMS = 48
 # Scripts in which spaces do not set words apart: Thai, Lao, Burmese, Khmer, kana, Han, and Hangul with its particles.
-UNSPACED = re.compile(
+UNSPACED = compile_later(
     r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+)"
 )
-NOT_ALPHANUMERIC = re.compile(r"[^\w\s]|_")
+NOT_ALPHANUMERIC = compile_later(r"[^\w\s]|_")
 STOP_WORDS = frozenset(
     re.findall(
         r"\w+",

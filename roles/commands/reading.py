@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from anyio.from_thread import check_cancelled
 from anyio.to_thread import run_sync
-from pathspec import GitIgnoreSpec
 
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import AgentContext, Workspace
@@ -197,6 +196,8 @@ def _matching_files(workspace: Workspace, path: str, glob: str) -> Iterator[str]
     files = workspace.walk(path)
     if not (glob := appearance(glob).strip().removeprefix("./")):
         return files
+    from pathspec import GitIgnoreSpec
+
     choice = re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", glob)
     globs = [choice[1] + option.strip() + choice[3] for option in choice[2].split(",")] if choice else [glob]
     try:

@@ -1,4 +1,4 @@
-"""Searching, reading pages and cloning repositories."""
+"""Searching, reading pages and cloning repositories. Each command loads its client when it runs."""
 
 import posixpath
 import re
@@ -10,10 +10,6 @@ from crew.protocols.events import LinksSeen
 from crew.protocols.ports import TeamContext, Workspace
 from crew.protocols.text import one_line
 from crew.roles.command import builtin
-from crew.roles.commands.web_client.addresses import parse
-from crew.roles.commands.web_client.cloning import snapshot
-from crew.roles.commands.web_client.pages import LIBRARIES, Page, read_page
-from crew.roles.commands.web_client.searching import search
 from crew.roles.extras import require
 from crew.roles.isolation import isolated
 from crew.roles.verification.citations import links_in
@@ -32,6 +28,8 @@ def material(text: str) -> str:
 @builtin("read", group="web")
 async def web_search(ctx: TeamContext, query: str) -> str:
     """Search the web."""
+    from crew.roles.commands.web_client.searching import search
+
     if not (query := one_line(query, _MAX_QUERY)):
         raise CommandError("The query is empty.")
     if not (hits := await search(query, ctx.web.search_url)):
@@ -46,7 +44,9 @@ async def web_search(ctx: TeamContext, query: str) -> str:
 @builtin("read", group="web")
 async def browse(ctx: TeamContext, url: str, question: str = "") -> str:
     """Read a web page or a PDF. Of a long one you get the passages that match `question`."""
+    from crew.roles.commands.web_client.addresses import parse
     from crew.roles.commands.web_client.fetching import fetch
+    from crew.roles.commands.web_client.pages import LIBRARIES, Page, read_page
 
     address = parse(url)
     require("web", *LIBRARIES)
@@ -64,6 +64,9 @@ async def browse(ctx: TeamContext, url: str, question: str = "") -> str:
 @builtin("never", group="web")
 async def clone_repository(ctx: TeamContext, url: str, path: str = "") -> str:
     """Copy the files of a public Git repository into a new folder."""
+    from crew.roles.commands.web_client.addresses import parse
+    from crew.roles.commands.web_client.cloning import snapshot
+
     address, workspace = parse(url), ctx.workspace
     folder = workspace.locate(path or posixpath.basename(address.path.rstrip("/")).removesuffix(".git"))
     _require_empty(workspace, folder)

@@ -1,5 +1,7 @@
 """Checks for and reads one text file of the workspace."""
 
+import os
+
 from crew.protocols.errors import CommandError
 from crew.protocols.ports import Workspace
 from crew.roles.files.text import decode
@@ -7,7 +9,7 @@ from crew.roles.files.text import decode
 
 def exists(workspace: Workspace, path: str) -> bool:
     try:
-        return (workspace.root / workspace.locate(path)).exists()
+        return os.access(f"{workspace.root}/{workspace.locate(path)}", os.F_OK)
     except (CommandError, OSError):
         return False
 

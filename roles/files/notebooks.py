@@ -4,8 +4,9 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from crew.protocols.errors import CommandError
 from crew.roles.files.text import TextFile, decode
@@ -21,8 +22,7 @@ _EMPTY = '{\n "cells": [],\n "metadata": {},\n "nbformat": 4,\n "nbformat_minor"
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Notebook:
+class Notebook(Struct, frozen=True):
     """Used like a `TextFile`. Cells are known by the numbers in their headings, and keep their outputs and metadata."""
 
     file: TextFile

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from crew.protocols.errors import CommandError
 
@@ -27,8 +28,7 @@ class TooLarge(CommandError):
     """A file is larger than its reader takes."""
 
 
-@dataclass(frozen=True, slots=True)
-class TextFile:
+class TextFile(Struct, frozen=True):
     saved: str = ""  # with its own line ends and stray bytes
     encoding: str = "utf-8"
     bom: bytes = b""

@@ -5,7 +5,8 @@ The findings are a pure function of the steps so far, so a resumed run comes to 
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from crew.protocols.events import CommandFinished, Event, FileChanged, Planned
 from crew.protocols.records import HUMAN, Step
@@ -30,8 +31,7 @@ _COURTESY = frozenset(
 _GIVE_UP = "If there is no other way, give up and say what blocks you."
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     evidence: str
     advice: str
     fatal: bool  # the advice was given before, and the loop went on
@@ -71,7 +71,8 @@ class LoopGuard:
                 findings.append(_stalled(step, now, stall))
         elif not stale:
             self._stalls.clear()
-        self._recent.append(now._replace(gist=""))  # only `Stalls` reads it, and it is the largest part
+        # Only `Stalls` reads the gist, and it is the largest part.
+        self._recent.append(Fingerprint(now.tool, now.call, now.answer, now.wording, "", now.kind))
         return max(filter(None, findings), key=lambda finding: finding.fatal, default=None)
 
     def _says_nothing_new(self, step: Step, now: Fingerprint) -> bool:

@@ -6,6 +6,7 @@ import zlib
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from crew.protocols.patterns import compile_later
 from crew.protocols.records import Step
 
 TALK = ("send_message", "ask", "wait", "message")
@@ -21,10 +22,13 @@ _TIME = re.compile(
     )""",
     re.VERBOSE,
 )
-_ID = re.compile(
+_ID = compile_later(
     r"\b(?:0x[\da-f]{6,}|[\da-f]{8}-[\da-f-]{27}|(?=\d*+[a-f])[\da-f]{8,}\b|tmp\w{8}\b|pytest-\d+"
     r"|(?:pid|(?:request|trace)[ _-]?id)\W{1,4}[\w-]+)"
 )
+# An ASCII text with a match of `_ID` holds one of these, once its hexadecimal digits are zeros.
+_ZEROS = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_ID_SIGNS = [sign.translate(_ZEROS) for sign in b"00000000 0x000000 tmp pytest- pid request trace".split()]
 _EXIT = re.compile(r"\bexit(?:ed)?(?: with)?(?: code| status)?:? -?[1-9]\d*")
 _ERROR = re.compile(
     r"(?:error|exception):|^\W*(?:error|fatal|fail)|\b(?:traceback|(?<!\b0 )failed|denied|invalid|cannot|could not"
@@ -107,7 +111,13 @@ def digest(text: str) -> int:
 
 def normalized(text: str) -> str:
     """A text in lower case, without the timings and ids that change from one try to the next."""
-    return _TIME.sub("#", _ID.sub("#", text.lower()))
+    text = text.lower()
+    return _TIME.sub("#", _ID.sub("#", text) if _may_hold_id(text) else text)
+
+
+def _may_hold_id(text: str) -> bool:
+    """Far quicker than the search for one."""
+    return not text.isascii() or any(map(text.encode().translate(_ZEROS).__contains__, _ID_SIGNS))
 
 
 def words(text: str) -> list[str]:

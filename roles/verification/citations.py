@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from crew.memory.versions import KEEP_LIMIT, Versions
 from crew.protocols.errors import CommandError
+from crew.protocols.patterns import compile_later
 from crew.protocols.ports import Workspace
 from crew.protocols.records import HUMAN
 from crew.protocols.state import State
@@ -18,7 +19,9 @@ from crew.roles.files.text import decode
 
 MARKDOWN = (".md", ".markdown")
 # Chinese and Korean prose goes on straight after a link, so their punctuation ends one.
-_LINK = re.compile(r"https?://(?:\[[\da-f:]+\])?[^\s<>\"`|\[\]\\\u2014\u2018-\u201f\u3000-\u303f\uff00-\uff20]*", re.I)
+_LINK = compile_later(
+    r"https?://(?:\[[\da-f:]+\])?[^\s<>\"`|\[\]\\\u2014\u2018-\u201f\u3000-\u303f\uff00-\uff20]*", re.I
+)
 _TRAILING = ".,;:!?'*_~…"
 
 

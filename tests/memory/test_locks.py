@@ -38,6 +38,15 @@ def test_a_lock_has_one_holder_and_any_thread_can_close_it(path):
     assert not is_locked(path) and list(path.parent.iterdir()) == [path]
 
 
+def test_shared_holders_exclude_only_a_sole_holder(path):
+    with closing(try_lock(path, shared=True)):
+        try_lock(path, shared=True).close()  # which must not free the first
+        script = "print(try_lock(path), bool(try_lock(path, shared=True)), is_locked(path))"
+        with other_process(script, path) as other:
+            assert other.stdout.readline() == "None True False\n"
+    try_lock(path).close()
+
+
 def test_probes_disturb_neither_each_other_nor_a_new_holder(path):
     try_lock(path).close()
     with other_process("print(is_locked(path))\nwhile True: is_locked(path)", path) as prober:

@@ -1,7 +1,8 @@
 """Assembles a Chat Completions reply from its chunks."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from crew.models.call_parsing import make_call
 from crew.models.diagnosis import ServerError
@@ -16,8 +17,7 @@ _MESSAGE_FIELDS.update(_REASONING_FIELDS)
 _CALL_FIELDS = {"index", "id", "type", "function"}
 
 
-@dataclass(slots=True)
-class _PartialCall:
+class _PartialCall(Struct):
     """A tool call whose pieces are still arriving."""
 
     id: str = ""

@@ -1,16 +1,19 @@
 """The lessons and the notes from memory that go into a brief. A store that fails is left out from then on."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from crew.memory.lessons import Lessons
 from crew.protocols.errors import CrewError
 from crew.protocols.threads import TaskState
 from crew.runtime.live_journal import LiveJournal
-from crew.runtime.run_memory import RunMemory
+
+if TYPE_CHECKING:
+    from crew.runtime.run_memory import RunMemory
 
 
 class Recalled:
-    def __init__(self, journal: LiveJournal, lessons: Lessons, memory: RunMemory | None) -> None:
+    def __init__(self, journal: LiveJournal, lessons: Lessons, memory: "RunMemory | None") -> None:
         self._journal, self._memory = journal, memory
         self._lessons: Lessons | None = lessons
 

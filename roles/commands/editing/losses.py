@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from crew.protocols.errors import CommandError
+from crew.protocols.patterns import compile_later
 from crew.protocols.secrets import MASK
 from crew.protocols.text import clip, one_line
 
@@ -12,24 +13,24 @@ MAX_QUOTED = 2_000  # characters of the lost lines
 
 UNDO = "The user can get the file as it was before this run from `crew diff` or `crew undo`."
 
-_READ_NOTE = re.compile(
+_READ_NOTE = compile_later(
     r"\[… [\d,]+ characters not shown: start_line=|\[(?:Lines \d+-\d+|Part of line \d+) of \d+\. Go on with"
 )
 # A comment in any syntax, or an aside in prose. Only the commonest marks count after code on the same line.
-_COMMENT = re.compile(
+_COMMENT = compile_later(
     r"""^(?:[#/;%'"!*(\[{<_…]|--|\.\.(?!\.[\w.]+(?:[,(\[]|$))|::|(?i:@?rem)\b).*"""  # but not `...spread,`
     r"|(?:\s#|\s//|/\*|<!--|\s--|\s\.\.\. \w).*"
 )
-_ELLIPSIS = re.compile(r"\.\.\.|…")
-_LEADING_ELLIPSIS = re.compile(r"[#/;%*<!{(-]+ ?[(\[]?(?:\.\.\.|…)(?!\w+[,)}])")
-_HINT = re.compile(
+_ELLIPSIS = compile_later(r"\.\.\.|…")
+_LEADING_ELLIPSIS = compile_later(r"[#/;%*<!{(-]+ ?[(\[]?(?:\.\.\.|…)(?!\w+[,)}])")
+_HINT = compile_later(
     r"\b(?:unchanged|unmodified|untouched|omitted|truncated|elided|snip|brevity|no changes?|as before|as is|the same"
     r"|same as|rest of|remainder|remaining|existing|previous|original|everything else|unverändert|inchangée?s?"
     r"|sin cambios|inalterado|invariato|ongewijzigd|без изменений)\b|不变|不變|省略|其余|変更なし|생략",
     re.IGNORECASE,
 )
 # A comment with a hint and only these words besides can be nothing but a placeholder.
-_FILLER = re.compile(
+_FILLER = compile_later(
     r"(?:the|of|all|and|is|are|as|for|rest|other|keep|kept|left|stays?|remains?|go(?:es)?|here|above|below|same|rem"
     r"|file|code|function|method|class(?:es)?|body|content|implementation|logic|line|import|test|section|document"
     r"|config|setting|style|rule|entries|row|text|script|module)s?",
