@@ -4,18 +4,34 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from crew.memory.env_file import MAX_BYTES, find_env_files, is_env_file, secrets_in, secrets_in_file
+from crew.memory.env_file import (
+    MAX_BYTES,
+    MAX_FILES,
+    MAX_FOLDERS,
+    is_env_file,
+    search_env_files,
+    secrets_in,
+    secrets_in_file,
+)
 from crew.memory.journal.store import Journal
 from crew.memory.versions import Versions
-from crew.protocols.events import FileChanged
+from crew.protocols.events import Alert, FileChanged
 from crew.protocols.secrets import Secrets
+
+_CUT_SHORT = (
+    f"Crew looks for .env files in at most {MAX_FOLDERS:,} folders and reads at most {MAX_FILES}, and this workspace "
+    "has more. A secret in one further from the top is not masked if a shell command prints it. "
+    "Move such files up or out, or choose a smaller workspace."
+)
 
 
 class WorkspaceSecrets:
     def __init__(self, root: Path, secrets: Secrets) -> None:
         self._root, self._secrets = root, secrets
         self._stamps: dict[Path, tuple[int, int] | None] = dict.fromkeys([root / ".env", root / ".env.local"])
-        self._stamps |= dict.fromkeys(find_env_files(root))
+        files, complete = search_env_files(root)
+        self.notices = [] if complete else [Alert("notice", "", _CUT_SHORT)]
+        self._stamps |= dict.fromkeys(files)
         self.refresh((), everything=True)
 
     def refresh(self, paths: Iterable[str], everything: bool = False) -> None:
