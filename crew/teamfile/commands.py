@@ -13,7 +13,6 @@ from crew.roles.callables import Function, definition, is_local, require_object
 from crew.roles.catalog import BUILTINS, IN_REVIEWS, NAMEABLE, OVERSEERS, make_agent
 from crew.roles.command import USE_SKILL
 from crew.roles.user_commands import MEDIA, RESERVED, claim, command_name, program_functions
-from crew.roles.user_hooks import hook_of
 from crew.teamfile.document import Where
 from crew.teamfile.reader import Reader
 from crew.teamfile.servers import check_server, take_servers
@@ -92,6 +91,8 @@ class Commands:
                 self._add(name, (*where, "tools"))
             given[name] = function
         for function in program.hooks:
+            from crew.roles.user_hooks import hook_of
+
             try:
                 hook_of(function)
             except CrewError as error:

@@ -32,8 +32,8 @@ class Environment:
         from_file = self._file.variables
         self._variables = from_file | dict(os.environ)
         self.secret_names = setup.secret_names(self._variables)
-        self._own_keys = setup.secret_names({})
-        self.secrets = Secrets(source.get(name, "") for source in (from_file, os.environ) for name in self.secret_names)
+        sources = from_file, self._variables  # a value in the file is secret even if the process overrides it
+        self.secrets = Secrets(source.get(name, "") for source in sources for name in self.secret_names)
         self.secrets.add(password for value in self._variables.values() for password in url_passwords(value))
         self.secrets.add(secrets_in_file(self._folder / ".env"))
         if setup.mcp_file:
@@ -51,6 +51,10 @@ class Environment:
         if not file.exists() and (misnamed := file.with_name(".env.txt")).exists():  # as Notepad saves it
             _warn_once(f"{misnamed} is not read. Rename it to .env.")
         return self._variables
+
+    @cached_property
+    def _own_keys(self) -> tuple[str, ...]:
+        return self._setup.secret_names({})
 
     @cached_property
     def _needed(self) -> frozenset[str]:

@@ -152,6 +152,11 @@ class Recorder:
         self.closed = True
         self._reader.close()
 
+    async def aclose(self, limiter: anyio.CapacityLimiter | None = None) -> None:
+        """Close in a thread, since a journal's last connection checkpoints it, with three syncs."""
+        self.closed = True
+        await anyio.to_thread.run_sync(self._reader.close, limiter=limiter)
+
 
 def _append_at_once(journal: Journal, rows: list[Row], drafts: dict[str, Draft] | None) -> bool:
     """Commit with no sync, unless that would wait. It costs less than handing the rows to a thread."""

@@ -15,7 +15,7 @@ OPENING = 100  # characters in which a result says that it failed
 CONFIRMATION = 150  # characters in which a result may say no more than that the work was done
 
 _TIME = re.compile(
-    r"""\d(?:
+    r"""\d(?=[\d.]|\ ?[mµuns]|:\d)(?:  # the look ahead only saves trying each form
         [\d.]{0,20}+\ ?(?:[mµun]?s|secs?|(?:milli)?seconds?|m[\d.]+s)\b(?!\ left|\ remaining)  # a duration
       | \d?:\d\d:\d\d(?:[.,]\d+)?  # a time of day
       | (?<=\b1)[6-9]\d{8}(?:\d{3}|\d{9}|\.\d+)?\b  # a Unix time

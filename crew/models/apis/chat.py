@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from msgspec import Raw
+
 from crew.models.apis.chat_reader import ChatReader
 from crew.models.endpoint import Endpoint
 from crew.models.loose_json import encode
@@ -19,6 +21,7 @@ GO_ON = "Go on."
 NO_OUTPUT = "(no output)"
 # Gemini takes this in place of its signature, on a call that another model made.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+_ENCODED_AT_ONCE = 16  # messages
 
 Message = dict[str, Any]
 Part = dict[str, Any]
@@ -88,8 +91,24 @@ def _messages(request: Request, endpoint: Endpoint, quirks: Quirks) -> list[Mess
         shaped, messages = wanted[:1], [{"role": role, "content": request.system}] if request.system else []
     for turn in wanted[len(shaped) :]:
         _add(messages, turn, request, endpoint, quirks)
+    if not request.images:
+        _encode_older(messages)
     request.memo[key] = wanted, messages
     return [*messages, *_user_turn_if_needed(messages)]
+
+
+def _encode_older(messages: list[Any]) -> None:
+    """Replace a long run of older messages with their JSON, so that later requests only copy it.
+
+    The first message stays as it is, and so do those from just before the last reply, which may get cache marks.
+    """
+    start = end = len(messages)
+    while start > 1 and isinstance(messages[start - 1], dict):
+        start -= 1
+        if end == len(messages) and messages[start]["role"] == "assistant":
+            end = start - 1
+    if start + _ENCODED_AT_ONCE <= end < len(messages):
+        messages[start:end] = [Raw(encode(messages[start:end])[1:-1])]
 
 
 def _images_after_results(turns: list[Turn]) -> Iterator[Turn]:

@@ -102,7 +102,7 @@ class _MessagesRemote(Remote):
         return replace(completion, extra=completion.extra | {"fingerprint": fingerprint})
 
 
-class _MessagesApi(HttpApi):
+class _MessagesApi(HttpApi, frozen=True):
     def connect(self, endpoint: Endpoint) -> Remote:
         return _MessagesRemote(endpoint)
 

@@ -3,7 +3,6 @@
 import json
 import re
 import time
-import tomllib
 import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
@@ -68,6 +67,8 @@ def _json(text: str) -> Fault | None:
 
 
 def _toml(text: str) -> Fault | None:
+    import tomllib
+
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:  # it has no fields before Python 3.14

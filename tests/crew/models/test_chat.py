@@ -7,14 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crew.models.apis import chat
 from crew.models.apis.chat import GO_ON, shape
 from crew.models.endpoint import Endpoint
 from crew.models.json_calls import to_plain
 from crew.models.loose_json import encode
 from crew.models.provider import Fault
 from crew.models.quirks import Quirks
-from crew.protocols.conversation import Completion
-from crew.protocols.records import Cost
+from crew.protocols.conversation import Completion, Request, ToolResult
+from crew.protocols.events import Replied
+from crew.protocols.records import Call, Cost
 from crew.teamfile.schema import ModelSpec
 from tests.support.conversations import answered, ask, conversations, made, request
 from tests.support.model_server import Raw, Say, call, check_shape, chunk, events, together
@@ -33,9 +35,23 @@ def piece(name=None, arguments=None, **fields):
 def test_what_was_shaped_earlier_never_changes_a_request(requests, others, flags):
     memo = {}
     for each in [*requests, *others, *reversed(requests)]:
-        assert shape(replace(each, memo=memo), ENDPOINT, Quirks(flags)) == shape(
-            replace(each, memo={}), ENDPOINT, Quirks(flags)
-        )
+        kept, fresh = (encode(shape(replace(each, memo=used), ENDPOINT, Quirks(flags))) for used in (memo, {}))
+        assert kept == fresh
+
+
+@pytest.mark.parametrize("calls", [1, 20])
+def test_a_long_conversation_is_sent_whole_with_its_cache_marks(calls, monkeypatch):
+    claude = replace(ENDPOINT, spec=ModelSpec(name="claude", provider="openrouter", base_url="http://localhost/v1"))
+    turns, memo = ["Go."], {}
+    for step in range(30):
+        ids = [f"c{step}-{number}" for number in range(calls)]
+        turns += [Replied(calls=tuple(Call(id, "wait") for id in ids)), *(ToolResult(id, f'é "{id}"') for id in ids)]
+        each = Request("System.", list(turns), (), 100, memo=memo)
+        sent = encode(body := shape(each, claude, Quirks()))
+        with monkeypatch.context() as patch:
+            patch.setattr(chat, "_ENCODED_AT_ONCE", 10_000)
+            assert sent == encode(shape(replace(each, memo={}), claude, Quirks()))
+    assert sent.count(b"cache_control") == 3 and len(body["messages"]) < len(turns) / 2
 
 
 @given(conversations(), HABITS, st.booleans())
