@@ -23,7 +23,7 @@ async def main(leads: Path) -> int:
     with leads.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     goal, night = "Score {company}, who wrote: {message}", f"leads-{datetime.date.today()}"
-    results = await team.map(rows, goal, output=Score, id=night, concurrency=20, usd=5, usd_each=0.10)
+    results = await team.map(rows, goal, output=Score, id=night, concurrency=20, usd=5, usd_each=0.25)
 
     for row, result in zip(rows, results, strict=True):
         if result.status == "done":
