@@ -124,7 +124,7 @@ class State:
         if isinstance(event, ev.Posted):  # it may have come while no process ran, so it moves no clock
             self._apply_posted(event)
         else:
-            if not isinstance(event, ev.RunStarted | ev.RunResumed | ev.Undone):
+            if not isinstance(event, (ev.RunStarted, ev.RunResumed, ev.Undone)):
                 self._seconds = self.seconds(event.time)
             self._last_time = event.time
             self.clock += 1

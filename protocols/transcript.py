@@ -200,6 +200,8 @@ class Transcripts(dict[str, Transcript]):
     _attachments: tuple[Attachment, ...] = ()
 
     def apply(self, event: ev.Event, state: State) -> None:
+        if isinstance(event, (ev.CallStarted, ev.CallEnded)):  # half of all events
+            return
         if isinstance(event, ev.ThreadOpened):
             attached = () if event.kind == "reflection" else self._attachments  # it judges the steps, not the work
             seen = any(each.image for each in attached)

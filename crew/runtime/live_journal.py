@@ -87,7 +87,7 @@ class LiveJournal:
                 raise
             self.on_fault(error)
         self._tell_observers(view)
-        if isinstance(event, ev.TaskEnded | ev.Retried):
+        if isinstance(event, (ev.TaskEnded, ev.Retried)):
             self._forget(self.state.tasks[event.task].thread)
         elif isinstance(event, ev.ThreadClosed) and self.state.threads[event.thread].kind != "task":
             self._forget(event.thread)

@@ -34,6 +34,8 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = SCHEMA.open(path)
+        with SCHEMA.errors(path):
+            self._db.execute("PRAGMA cache_size = 64")  # pages; it is read in order and written at its end
         self._sync: bool | None = None
 
     def close(self) -> None:

@@ -14,8 +14,8 @@ EDGE = 400  # characters read closely at each end of a text; the rest is only ha
 OPENING = 100  # characters in which a result says that it failed
 CONFIRMATION = 150  # characters in which a result may say no more than that the work was done
 
-_TIME = re.compile(
-    r"""\d(?=[\d.]|\ ?[mµuns]|:\d)(?:  # the look ahead only saves trying each form
+_TIME = compile_later(
+    r"""\d(?:
         [\d.]{0,20}+\ ?(?:[mµun]?s|secs?|(?:milli)?seconds?|m[\d.]+s)\b(?!\ left|\ remaining)  # a duration
       | \d?:\d\d:\d\d(?:[.,]\d+)?  # a time of day
       | (?<=\b1)[6-9]\d{8}(?:\d{3}|\d{9}|\.\d+)?\b  # a Unix time
@@ -26,9 +26,12 @@ _ID = compile_later(
     r"\b(?:0x[\da-f]{6,}|[\da-f]{8}-[\da-f-]{27}|(?=\d*+[a-f])[\da-f]{8,}\b|tmp\w{8}\b|pytest-\d+"
     r"|(?:pid|(?:request|trace)[ _-]?id)\W{1,4}[\w-]+)"
 )
-# An ASCII text with a match of `_ID` holds one of these, once its hexadecimal digits are zeros.
-_ZEROS = bytes.maketrans(b"123456789abcdef", b"0" * 15)
-_ID_SIGNS = [sign.translate(_ZEROS) for sign in b"00000000 0x000000 tmp pytest- pid request trace".split()]
+# Looking for these is far quicker than a search. Every ASCII match has one, once its digits are zeros and, in a
+# time, its points are gone and the first letter of its unit is an s.
+_ID_LETTERS = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_ID_SIGNS = [sign.translate(_ID_LETTERS) for sign in b"00000000 0x000000 tmp pytest- pid request trace".split()]
+_TIME_LETTERS = bytes.maketrans(b"123456789mun", b"000000000sss")
+_TIME_SIGNS = [b"0s", b"0 s", b"0:00:00", b"0000000000"]
 _EXIT = re.compile(r"\bexit(?:ed)?(?: with)?(?: code| status)?:? -?[1-9]\d*")
 _ERROR = re.compile(
     r"(?:error|exception):|^\W*(?:error|fatal|fail)|\b(?:traceback|(?<!\b0 )failed|denied|invalid|cannot|could not"
@@ -112,12 +115,14 @@ def digest(text: str) -> int:
 def normalized(text: str) -> str:
     """A text in lower case, without the timings and ids that change from one try to the next."""
     text = text.lower()
-    return _TIME.sub("#", _ID.sub("#", text) if _may_hold_id(text) else text)
-
-
-def _may_hold_id(text: str) -> bool:
-    """Far quicker than the search for one."""
-    return not text.isascii() or any(map(text.encode().translate(_ZEROS).__contains__, _ID_SIGNS))
+    if not text.isascii():
+        return _TIME.sub("#", _ID.sub("#", text))
+    plain = text.encode()
+    if any(map(plain.translate(_ID_LETTERS).__contains__, _ID_SIGNS)):
+        text = _ID.sub("#", text)
+    if any(map(plain.translate(_TIME_LETTERS, b".").__contains__, _TIME_SIGNS)):
+        text = _TIME.sub("#", text)
+    return text
 
 
 def words(text: str) -> list[str]:

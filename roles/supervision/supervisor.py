@@ -12,6 +12,7 @@ from crew.roles.supervision.loop_guard import Finding, LoopGuard
 
 _REFLECTION_STEPS = 4
 _ADVICE_LASTS = 24  # replies
+_UNWATCHED = (ev.CallStarted, ev.CallEnded, ev.Replied)  # most events, so they are ruled out first
 
 
 class Supervisor:
@@ -26,7 +27,7 @@ class Supervisor:
         self._unreported: list[ev.Event] = []  # the endings that the manager's next report tells of
 
     def observe(self, event: ev.Event) -> None:
-        if event.thread not in self._transcripts:
+        if isinstance(event, _UNWATCHED) or event.thread not in self._transcripts:
             return
         match event:
             case ev.Planned() | ev.FileChanged() | ev.Checked(task=""):

@@ -21,7 +21,10 @@ class Board:
         """`summarised` is how many steps a compaction has replaced. After one, everything is told again."""
         if summarised != self._summarised:
             self._told, self._decisions, self._summarised = {}, 0, summarised
-        parts = {"The other tasks, which are not yours to do:": self._tasks(), "Decisions to keep to:": self._decided()}
+        tasks, decided = self._tasks(), self._decided()
+        if not (tasks or decided):
+            return ""
+        parts = {"The other tasks, which are not yours to do:": tasks, "Decisions to keep to:": decided}
         return "\n".join(line for heading, lines in parts.items() if lines for line in (heading, *lines))
 
     def _tasks(self) -> list[str]:
