@@ -1,11 +1,14 @@
 """`crew say`, `answer` and `stop`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, echo
 
 from crew.cli.lessons import lesson_saved
 from crew.cli.options import RunId, flag
+
+if TYPE_CHECKING:
+    from crew.memory.journal.runs import RunFolder
 
 
 def say(
@@ -25,7 +28,7 @@ def say(
 
         echo(lesson_saved(teach(folder, to, text)), err=True)
     message = controls.say(folder, to, text, interrupt)
-    echo(f"Sent to {message.to}.{_not_live_note(run, folder.live)}", err=True)
+    echo(f"Sent to {message.to}.{_not_live_note(folder)}", err=True)
 
 
 def answer(
@@ -41,7 +44,7 @@ def answer(
 
     folder = find_run(run)
     verb = {True: "Approved", False: "Refused", None: "Answered"}[controls.answer(folder, id, text)]
-    echo(f"{verb} {id}.{_not_live_note(run, folder.live)}", err=True)
+    echo(f"{verb} {id}.{_not_live_note(folder)}", err=True)
 
 
 def stop(run: RunId) -> None:
@@ -56,5 +59,10 @@ def stop(run: RunId) -> None:
     echo(f"Run {run} {'is stopping' if folder.live else 'has stopped'}. To go on: crew resume {run}", err=True)
 
 
-def _not_live_note(run: str, live: bool) -> str:
-    return "" if live else f" The run is not live, so it will be read after: crew resume {run}"
+def _not_live_note(folder: "RunFolder") -> str:
+    """A run that has recorded its end reads nothing more, though its process may still be closing."""
+    from crew.memory.journal.runs import STATUS_EVENTS
+
+    if folder.state(only=STATUS_EVENTS).status == "running":
+        return ""
+    return f" The run is not live, so it will be read after: crew resume {folder.id}"

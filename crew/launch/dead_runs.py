@@ -22,7 +22,12 @@ def mark_live(run: RunFolder, root: Path, locks: ExitStack) -> None:
     with suppress(OSError):  # on a full disk the journal fails next, and says so
         marker.parent.mkdir(exist_ok=True)
         marker.write_bytes(os.fsencode(root))
-        locks.callback(marker.unlink, missing_ok=True)
+        locks.callback(_remove, marker)
+
+
+def _remove(marker: Path) -> None:
+    with suppress(OSError):  # one that stays only costs the next run a look
+        marker.unlink()
 
 
 def take_over(run: RunFolder, root: Path) -> None:

@@ -35,8 +35,10 @@ def recovered_state(folder: RunFolder, alone: bool = False) -> Iterator[State]:
             if not root.is_dir() and not empty_workspace.was_removed(folder):
                 raise CrewError(f"The workspace of run '{folder.id}' is gone from {root}. Put it back there first.")
             lock_workspace(root, locks, private=bool(state.started.branch))
-        if locked and state.status == "running" and root.is_dir() and (alone or _is_free(state, root, locks)):
-            anyio.run(_recover, folder, state, root)
+        # A run that died may have been resumed, and stopped again before it had recovered.
+        unfinished = state.status == "running" or (alone and state.status == "stopped" and not state.undone)
+        if locked and unfinished and root.is_dir() and (alone or _is_free(state, root, locks)):
+            anyio.run(_recover, folder, state, root, alone)
         yield state
 
 
@@ -48,7 +50,7 @@ def _is_free(state: State, root: Path, locks: ExitStack) -> bool:
     return False
 
 
-async def _recover(folder: RunFolder, state: State, root: Path) -> None:
+async def _recover(folder: RunFolder, state: State, root: Path, may_write: bool) -> None:
     died = folder.touched  # the time since then must not count against the budget
 
     async def record(events: Sequence[Event]) -> None:
@@ -60,7 +62,10 @@ async def _recover(folder: RunFolder, state: State, root: Path) -> None:
 
     rules = Environment(Setup.model_validate(state.started.setup)).rules(root)
     with closing(folder.journal()) as journal, closing(Versions(folder.path)) as versions:
+        workspace = SharedWorkspace(root, versions, rules, record, state)
         try:
-            await SharedWorkspace(root, versions, rules, record, state).recover(list(state.threads))
+            if may_write:
+                await workspace.finish_changes()
+            await workspace.recover(list(state.threads))
         except Halt as halt:
             raise CrewError(str(halt)) from halt

@@ -21,6 +21,13 @@ _OUTDATED = "Some of the run's changes have been undone since its checks ran, so
 
 def undo_run(folder: RunFolder, paths: Sequence[str] = (), task: str | None = None) -> tuple[Undone, State]:
     """Undo the whole run, or only these files and folders, or a task's changes. Also returns the state afterwards."""
+    try:
+        return _undo(folder, paths, task)
+    except OSError as error:
+        raise CrewError(f"The undo could not be finished: {error.strerror}. Mend that, and undo again.") from error
+
+
+def _undo(folder: RunFolder, paths: Sequence[str], task: str | None) -> tuple[Undone, State]:
     with recovered_state(folder, alone=True) as state, closing(Versions(folder.path)) as versions:
         events: list[ev.Event]
         if paths or task is not None:

@@ -16,6 +16,7 @@ from crew.protocols.threads import TaskState, Thread
 from crew.roles.task_reports import closing_summary, task_lines
 from crew.roles.verification.checks import check_failure, execute_check
 from crew.runtime.baseline import record_starting_point
+from crew.runtime.briefing.instructions import instruction_warnings
 from crew.runtime.briefing.recalled import task_source
 from crew.runtime.conditions import Conditions
 from crew.runtime.context import LocalContext
@@ -69,22 +70,34 @@ class Coordinator:
             interrupted_threads = [thread.id for thread in self._state.threads.values() if thread.started]
             for event in opening:
                 self._journal.note(event)
-            try:
-                if not self._ending:
-                    await self._work(interrupted_threads)
-                while self._has_late_message():
+            with suppress(Halt):  # the journal could not be written
+                await self._work_and_end(interrupted_threads)
+                while self._has_late_message():  # it came while the end was being stored, and its sender saw a live run
                     self._ending = None
-                    await self._work([])
-            except Exception as error:  # noqa: BLE001 - a bug of Crew's must not cost the work done so far
-                self._stop_for_fault(error)
-            finally:
-                self._journal.recorder.show_drafts({})
-                self._journal.note(self._ending or ev.RunEnded("stopped", INTERRUPTED))
+                    self._journal.note(ev.RunResumed())
+                    await self._work_and_end([])
+
+    async def _work_and_end(self, interrupted_threads: list[str]) -> None:
+        try:
+            if not self._ending:
+                await self._work(interrupted_threads)
+            while self._has_late_message():
+                self._ending = None
+                await self._work([])
+        except Exception as error:  # noqa: BLE001 - a bug of Crew's must not cost the work done so far
+            self._stop_for_fault(error)
+        finally:
+            self._journal.recorder.show_drafts({})
+            self._journal.note(self._ending or ev.RunEnded("stopped", INTERRUPTED))
+        if self._ending and self._ending.status != "stopped":
+            await self._journal.recorder.flush()
 
     def _has_late_message(self) -> bool:
         """Whether a person has written since the end was decided, while servers and clusters were closing."""
+        if not self._ending or self._ending.status == "stopped":
+            return False
         self._journal.collect_mail()
-        return bool(self._ending and self._ending.status != "stopped" and self._state.mail.unread_from_person())
+        return bool(self._state.mail.unread_from_person())
 
     async def _work(self, interrupted_threads: list[str]) -> None:
         async def with_tools() -> None:
@@ -138,9 +151,13 @@ class Coordinator:
     async def _coordinate(self, interrupted_threads: list[str]) -> None:
         run, state = self._run, self._state
         self._output_owner.require_usable_schema()
+        await run.workspace.finish_changes()
         await run.workspace.recover(interrupted_threads)
         if run.memory:
             await run.memory.update_knowledge()
+        if not state.threads:
+            for event in (*run.env_files.notices, *instruction_warnings(run.workspace.view("", None))):
+                self._journal.note(event)
         await record_starting_point(run.setup, self._journal, run.workspace, run.folder.path)
         for task in state.tasks.values():
             if task.status == "running":

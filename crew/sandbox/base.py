@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.full_disk import disk_full, is_full
 from crew.protocols.ports import Execution, Refusal
 from crew.sandbox.output import Output
 from crew.sandbox.paths import SCRATCH_PREFIX, real
@@ -108,6 +109,8 @@ async def scratch_for(command: str) -> AsyncIterator[Path]:
     except UnicodeEncodeError as error:
         raise CommandError(f"The command is not valid text ({error.reason}). Write it again.") from error
     except OSError as error:
+        if is_full(error):
+            raise disk_full("temporary files") from error
         if error.errno == errno.E2BIG:
             raise CommandError("The command is too long to start. Write it to a file, and run that.") from error
         raise CommandError(f"The command could not start: {error}") from error

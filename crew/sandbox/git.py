@@ -20,6 +20,8 @@ _SETTINGS = {
     "log.showSignature": "false",
     "submodule.recurse": "false",
     "core.commitGraph": "false",  # an agent can write one
+    "core.fsync": "committed",  # by default, a power cut can take a new branch and its objects
+    "core.fsyncMethod": "batch",
     # A private copy has every file, and an index in one piece.
     **dict.fromkeys(("core.sparseCheckout", "core.splitIndex", "core.ignoreStat", "index.sparse"), "false"),
 }

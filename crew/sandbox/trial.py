@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from crew.protocols.errors import CommandError, CrewError
+from crew.protocols.errors import CommandError, CrewError, Halt
 from crew.protocols.text import one_line
 from crew.sandbox.base import Confinement, Sandbox
 
@@ -22,7 +22,7 @@ def try_command(sandbox: Sandbox, command: str, confinement: Confinement) -> Non
     try:
         with ThreadPoolExecutor(1) as thread:  # this thread may have an event loop already
             ran = thread.submit(lambda: anyio.run(sandbox.run, command, confinement, TRIAL_SECONDS)).result()
-    except CommandError as error:
+    except (CommandError, Halt) as error:
         raise CrewError(str(error)) from error
     if ran.exit_code != 0:
         raise CrewError(one_line(ran.output, 300) or "a trial command failed")

@@ -41,8 +41,9 @@ class Spans:
     def observe(self, event: ev.Event, state: State) -> None:
         if isinstance(event, ev.Posted):  # it may have come while no process ran
             return
+        resumed = isinstance(event, ev.RunResumed) and not self._run.is_recording()  # by a message at the very end
         first, self._now = not self._now, max(self._now, round(event.time * 1000) * 1_000_000)
-        if first:  # not always a start: the service records that itself, before the run begins
+        if first or resumed:  # not always a start: the service records that itself, before the run begins
             self._begin_run(state)
         thread = state.threads.get(event.thread)
         # A conversation's span begins with its first event here: it may be resumed, or taken up again.

@@ -1,9 +1,8 @@
 """The workspace that all of a run's tasks share. Each change is recorded, and one is made at a time."""
 
-import errno
 import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from anyio.to_thread import run_sync
 from crew.memory.versions import Versions
 from crew.protocols.errors import CommandError, CrewError, Halt
 from crew.protocols.events import Event, FileChanged, Message
+from crew.protocols.full_disk import disk_full, is_full
 from crew.protocols.state import State
 from crew.workspace.checked_files import CheckedFiles
 from crew.workspace.execution import Executing, Executor
@@ -65,6 +65,16 @@ class SharedWorkspace:
                 self._watches = [Watch(thread) for thread in threads]
                 await self._catch_up([])
 
+    async def finish_changes(self) -> None:
+        """Write what a file command, or the taking back of an attempt, had recorded but not written before a crash."""
+        if self._state and (paths := _being_changed(self._state)):
+            async with self._exclusive():
+                expected = await run_sync(self._tracker.expected, paths)
+                changes = [change for change in expected if self._state.files[change[0]].latest == change[2]]
+                changes.sort(key=lambda change: change[2] is None)  # as a move is recorded
+                with suppress(CommandError):  # that is recorded, for the command to find
+                    await self._finish(paths[changes[0][0]] if changes else "", changes)
+
     async def survey(self, named: Iterable[str] = ()) -> Manifest:
         """The workspace as it is now, with these files even if they are ignored. Callers that wait share one scan."""
         asked = self._surveys
@@ -87,6 +97,7 @@ class SharedWorkspace:
             await run_sync(self._tracker.expect, changes)
             await self._journal([thread], changes, await self._overwrites([thread], changes))
             await self._write_or_revert(thread, changes)
+            await self._sync(changes)
 
     async def settle(self, thread: str, recorded: Sequence[FileChanged]) -> None:
         first = {event.path: event.before for event in reversed(recorded)}
@@ -95,7 +106,11 @@ class SharedWorkspace:
         if recorded and not changes:
             raise CommandError("The change could not be written, and nothing was changed. Try again.")
         async with self._exclusive():
-            await self._write_or_revert(thread, await run_sync(self._unwritten, changes))
+            await self._finish(thread, changes)
+
+    async def _finish(self, thread: str, changes: list[Change]) -> None:
+        await self._write_or_revert(thread, await run_sync(self._unwritten, changes))
+        await self._sync(changes)
 
     @asynccontextmanager
     async def watching(self, thread: str) -> AsyncIterator[Watch]:
@@ -126,6 +141,10 @@ class SharedWorkspace:
                 yield
             except CrewError as error:  # from the store, without which nothing may change
                 raise Halt(str(error)) from error
+            except OSError as error:
+                if is_full(error):
+                    raise disk_full(self.tree.root) from error
+                raise
 
     async def _catch_up(self, watches: list[Watch]) -> None:
         """Record what the commands now watched have changed, then watch the given ones instead."""
@@ -139,6 +158,8 @@ class SharedWorkspace:
 
     async def _accept(self, history: HistoryChanges, findings: Findings, watches: list[Watch]) -> None:
         busy = bool(self._watches)
+        if findings.restored:
+            await run_sync(self.tree.sync, findings.restored)
         if warnings := [*history.warnings, *findings.warnings]:
             await self._record(warnings)
         for watch in self._watches:
@@ -153,7 +174,12 @@ class SharedWorkspace:
         threads = list(dict.fromkeys(watch.thread for watch in self._watches))
         for watch in self._watches if len(threads) > 1 else ():
             watch.contested.update(path for path, before, _ in changes if before)
+        await self._sync(changes)
         await self._journal(threads, changes, await self._overwrites(threads, changes, self._watches))
+
+    async def _sync(self, changes: Sequence[Change]) -> None:
+        if changes:
+            await run_sync(self.tree.sync, [path for path, _, _ in changes])
 
     async def _journal(self, threads: Sequence[str], changes: Sequence[Change], notices: Sequence[Event] = ()) -> None:
         named, overlap = [change for change in changes if is_text(change[0])], len(threads) > 1
@@ -198,8 +224,8 @@ class SharedWorkspace:
             await run_sync(self._write, left)
         except OSError as error:
             await self._journal([thread], [(path, after, before) for path, before, after in left])
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no agent can fix that
-                raise Halt(f"The disk that holds {self.tree.root} is full. Free some space, then resume.") from error
+            if is_full(error):
+                raise disk_full(self.tree.root) from error
             raise CommandError(f"Could not change {left[0][0]}: {error.strerror}. It is as it was.") from error
         finally:
             for change in changes:
@@ -242,6 +268,13 @@ class View(CheckedFiles, Executing):
     async def watching(self) -> AsyncIterator[None]:
         async with self._shared.watching(self._thread):
             yield
+
+
+def _being_changed(state: State) -> dict[str, str]:
+    """The files that unfinished work may have been writing, each with the conversation that recorded the change."""
+    failed = (task for task in state.tasks.values() if task.status == "running" and state.threads[task.thread].outcome)
+    commands = {event.path: thread.id for thread in state.threads.values() for event in thread.did(FileChanged)}
+    return {path: "" for task in failed for path in task.originals} | commands
 
 
 def _is_move(changes: Sequence[Change]) -> bool:

@@ -21,7 +21,8 @@ class TakenBack:
     def keep(self, path: str, version: str) -> bool:
         """Write out a stored version. False if it was too large to have been stored."""
         if content := self._versions.get(version):
-            self._tree().write(self._place(path, version), content)
+            (tree := self._tree()).write(place := self._place(path, version), content)
+            tree.sync([place])
         return content is not None
 
     def move(self, source: Tree, path: str) -> bool:

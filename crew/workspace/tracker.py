@@ -153,6 +153,11 @@ class Tracker:
             self._set(path, Entry(before, coming=(after,)))
         self._versions.commit()
 
+    def expected(self, paths: Iterable[str]) -> list[Change]:
+        """The changes to these files that were noted by `expect`, and that no scan has seen since."""
+        entries = ((path, self._baseline.get(path, NOTHING)) for path in paths)
+        return [(path, entry.version, after) for path, entry in entries for after in entry.coming]
+
     def confirm(self, path: str, version: str | None) -> None:
         self._baseline[path] = Entry(version)
         self._changed.add(path)

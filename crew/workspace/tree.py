@@ -12,14 +12,17 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from crew.memory.versions import KEEP_LIMIT, UNKEPT, Content
+from crew.protocols.full_disk import suppress_unless_full
 
 TEMPORARY = ".crew-write"  # one name, so that whatever a crash leaves can be found
 LINK_MODE = stat.S_IFLNK | 0o777
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
+_MOST_SYNCED = 100  # paths, one by one; for more, syncing everything is faster
 _SPECIAL_NAMES = frozenset({"", ".", ".."})
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -149,6 +152,23 @@ class Tree:
             except OSError:
                 self.sweep(folder)
                 raise
+
+    def sync(self, paths: Iterable[str]) -> None:
+        """Make what is at these paths, or their absence, survive a power cut. Call it before recording that."""
+        if len(paths := list(islice(paths, _MOST_SYNCED + 1))) > _MOST_SYNCED:
+            return os.sync()
+        for place in dict.fromkeys(each for path in paths for each in (path, *parents(path), "")):
+            folder, name = posixpath.split(place)
+            with suppress_unless_full(), self.folder(folder) as outer:  # it may be gone, or a link
+                descriptor = os.open(name or ".", _FILE, dir_fd=outer)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+        return None
+
+    def sync_all(self) -> None:
+        self.sync(str(path.relative_to(self.root)) for path in self.root.rglob("*"))
 
     def make_folder(self, path: str) -> None:
         with self.folder(path, create=True):

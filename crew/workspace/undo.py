@@ -37,6 +37,8 @@ def undo(state: State, versions: Versions) -> Undone:
     undone = _put_back(state, versions, _originals(state, state.files), versions.facts("made"), merged=False)
     undone.history, left = undo_history(state, versions)
     undone.left += left
+    if _changed_git(versions):
+        Tree(Path(state.started.workspace)).sync_all()
     return undone
 
 
@@ -52,11 +54,15 @@ def undo_part(state: State, versions: Versions, paths: Iterable[str], task: Task
     if [path for path, taken, _ in undone.changes if taken and path in undone.restored and store.keep(path, taken)]:
         undone.kept_in = store.folder
     now = {path: version for path, _, version in undone.changes}
-    in_git = any(changes.values for record in load_records(versions).values() for changes in record.changes.values())
-    undone.partial = in_git or any(now.get(path, file.latest) != file.original for path, file in state.files.items())
+    remaining = (now.get(path, file.latest) != file.original for path, file in state.files.items())
+    undone.partial = _changed_git(versions) or any(remaining)
     if not undone.partial:
         _remove_folders(Tree(Path(state.started.workspace)), made)
     return undone
+
+
+def _changed_git(versions: Versions) -> bool:
+    return any(changes.values for record in load_records(versions).values() for changes in record.changes.values())
 
 
 def _originals(state: State, paths: Iterable[str]) -> dict[str, str | None]:
@@ -127,6 +133,7 @@ def _put_back(
                     undone.left.append(path)
         if created:
             _remove_folders(tree, folders)
+    tree.sync(wanted)
     undone.restored.sort()
     undone.left.sort()
     return undone

@@ -12,8 +12,10 @@ import platformdirs
 from crew.launch.locks import hold
 from crew.memory.home import crew_home
 from crew.memory.journal.runs import RunFolder
+from crew.memory.versions import Content
 from crew.protocols import events as ev
 from crew.protocols.errors import CrewError
+from crew.workspace.tree import Tree
 
 KEPT_DAYS = 7
 
@@ -34,8 +36,9 @@ class Record(msgspec.Struct):
         return Path(self.top).parents[1] / "index"
 
     def save(self) -> None:
-        (draft := self.index.with_name("record.new")).write_bytes(msgspec.json.encode(self))
-        draft.replace(draft.with_suffix(".json"))
+        place = Tree(self.index.parent)
+        place.write("record.json", Content(msgspec.json.encode(self), 0o600))
+        place.sync(["record.json"])
 
 
 def load_record(place: Path) -> Record:

@@ -13,6 +13,7 @@ from crew.protocols.errors import CrewError
 from crew.sandbox.git import Git, GitFailed, GitMissing
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
+from crew.workspace.tree import Tree
 from crew.workspace.watch import listed
 
 
@@ -85,6 +86,7 @@ def _make(source: Source, run: RunFolder, setup: Setup) -> PrivateCopy:
     for original in originals:
         ignored.copy_from(original)
     ignored.adopt_active_python(root)
+    Tree(place).sync_all()  # or after a power cut, the files that it took would be committed as deleted
 
     readable = [*(folder for git in originals for folder in git.objects()), *sorted(ignored.readable)]
     readable += [top] if root != top else []

@@ -28,6 +28,7 @@ from crew.protocols.state import State
 from crew.protocols.text import printable
 from crew.teamfile.environment import Environment
 from crew.teamfile.setup import Setup
+from crew.workspace.tree import Tree
 from crew.workspace.watch import listed
 
 _VERSION = re.compile(rb'"([0-9a-f]{32,64}-[0-7]{1,6})"')
@@ -119,6 +120,7 @@ def _fill(first: RunFolder, folder: RunFolder, root: Path, stored: list[Stored],
             if content := theirs.get(version.decode()):
                 own.keep(content)
         own.commit()
+    Tree(root).sync_all()
     if cut.interrupted:
         warnings.append(
             f"A command of {listed(cut.interrupted)} was running at the call. It never finished, or its changes are "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from crew.memory.versions import Content
+from crew.protocols.full_disk import suppress_unless_full
 from crew.protocols.text import one_line
 from crew.roles.verification.runner_output import Tally, shortfall, tally_of
 from crew.runtime.proof.parts import Change, Files, Parts, is_named
@@ -186,7 +187,7 @@ class Probe:
         def alter(copy: Path) -> None:
             tree = Tree(copy)
             for path in self._breakable():
-                with suppress(OSError):
+                with suppress_unless_full():
                     if isinstance(test := tree.load(path), Content) and not test.is_link:
                         broken = test.data + _FAILURES[PurePosixPath(path).suffix]
                         tree.write(path, Content(broken, test.mode), durable=False)
@@ -200,7 +201,7 @@ class Probe:
 def _lay_out(copy: Tree, files: Files, tests: Iterable[str]) -> None:
     """A `Tree` follows no link, so nothing reaches the real workspace through the folders that a copy links to."""
     for path, content in sorted(files.items(), key=lambda file: file[1] is not None):
-        with suppress(OSError):
+        with suppress_unless_full():
             copy.clear(path)
             if content:
                 copy.write(path, content, durable=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from crew.memory.versions import Versions
 from crew.protocols.events import Warned
+from crew.protocols.full_disk import is_full
 from crew.workspace.history import repair, wording
 from crew.workspace.history.objects import Objects
 from crew.workspace.history.record import Change, Changes, Record, load_records, save_record
@@ -40,6 +41,8 @@ class History:
             try:
                 self._follow(place, record, busy and bool(old.files), found.notes)
             except OSError as error:
+                if is_full(error):
+                    raise
                 text = f"The git history in {place} could not be kept or put back: {error.strerror}."
                 record.warnings[f"git {place} failed"] = f"{text} Check it with git fsck."
             finally:  # also when copying is cancelled, since the next call would find nothing new to save
@@ -72,10 +75,12 @@ class History:
                 self._tree.unlock(folder)
         new = self._look(place, old)
         if busy and (news := self._repair(place, old, new)):
+            self._tree.sync_all()
             notes.append(news)
             record.warnings[f"git {place} {news}"] = news
             new = self._look(place, old)
         if busy and (changed := differences(old, new)):
+            self._tree.sync(changed)
             for repository in sorted(old.repositories & new.repositories):
                 if any(path.startswith(f"{repository}/") for path in changed):
                     self._note_changes(record, repository, new)

@@ -45,7 +45,8 @@ class Objects:
         self._place = f"git/{hashlib.sha256(os.fsencode(tree.root / folder)).hexdigest()[:16]}"
         self.copies = run_folder / self._place
         start = len(f"{self.copies}/")
-        kept = (f"{path}/{name}"[start:] for path, _, names in os.walk(self.copies) for name in names)
+        copies = (f"{path}/{name}" for path, _, names in os.walk(self.copies) for name in names)
+        kept = (path[start:] for path in copies if os.lstat(path).st_size)  # a power cut can empty a new one
         self._kept: dict[str, Stamp] = dict.fromkeys(filter(_NAME.fullmatch, kept), ())  # as each was last seen
         self._found: dict[str, Stamp] = {}
         self._listings: dict[str, tuple[Stamp, dict[str, Stamp]]] = {}
@@ -134,6 +135,7 @@ class Objects:
                 self._kept[name] = self._found[name]
             except FileNotFoundError:  # git has just packed it
                 del self._found[name]
+        Tree(self.copies).sync(new)
         self._kept = self._found
 
     def _all_kept(self) -> bool:

@@ -32,9 +32,10 @@ def test_unreadable_instructions_are_named_and_the_next_file_serves(tmp_path):
     assert "not given AGENTS.md. This is a binary file" in warning.text
 
 
-def test_a_run_warns_once_of_unreadable_instructions_in_a_subfolder(project):
+@pytest.mark.parametrize("path", ["AGENTS.md", "lib/AGENTS.md"])
+def test_a_run_warns_once_of_unreadable_instructions(project, path):
     (project.work / "lib").mkdir()
-    (project.work / "lib/AGENTS.md").write_bytes(BINARY)
+    (project.work / path).write_bytes(BINARY)
     project.solo([write("lib/a"), write("lib/b"), DONE])
     result = project.run()
-    assert result.status == "done" and ["lib/AGENTS.md" in warning for warning in result.warnings] == [True]
+    assert result.status == "done" and [path in warning for warning in result.warnings] == [True]
