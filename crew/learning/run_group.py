@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 
 from crew.cluster import IN_PROCESS
-from crew.launch.empty_workspace import make_folder, was_removed
+from crew.launch.empty_workspace import make_folder
 from crew.launch.launcher import Launch, first_events, fixed_tasks, stored_setup
 from crew.launch.locks import hold
 from crew.launch.models import change_of_models, pinned
@@ -125,9 +125,8 @@ class RunGroup:
                 raise CrewError(f"Run '{name}' is live in another process. Wait for it, or stop it.")
             if stored:
                 root, before = Path(stored.started.workspace), stored_setup(stored, setup.program)
-                if was_removed(folder):
-                    with _making_workspace_in(root.parent):
-                        make_folder(root)
+                with _making_workspace_in(root.parent):  # an empty one was removed
+                    make_folder(root)
                 setup = before.model_copy(update={"models": before.models | self._pinned})
                 opening: list[ev.Event] = [ev.RunResumed(), ev.BudgetSet(budget)]
                 if setup.models != before.models:

@@ -14,7 +14,10 @@ from crew.protocols.records import Budget, Cost
 from crew.protocols.spending import Accounts, Reservation, Spend
 from crew.protocols.state import State
 
-_RAISE_OWN = {"usd": "Give a higher --usd-each.", "tokens": "Raise the team's `budget.tokens`."}
+_RAISE_OWN = {
+    "usd": "Give a higher --usd-each, or the model a lower `max_output_tokens`.",
+    "tokens": "Raise the team's `budget.tokens`.",
+}
 
 
 class SharedBudget:

@@ -1,7 +1,7 @@
 # Check this file with `crew validate`, and start its team with `crew run "your goal"`.
 version: 1
 
-# With no models here, Crew uses CREW_MODEL, then OPENAI_API_KEY, then a model on this machine.
+# With no models here, Crew uses CREW_MODEL, then a provider's key such as OPENAI_API_KEY, then a model on this machine.
 # models:
 #   default:
 #     name: some-model

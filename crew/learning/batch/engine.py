@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
-from crew.launch.empty_workspace import remove_empty_folder, was_removed
+from crew.launch.empty_workspace import remove_empty_folder
 from crew.launch.launcher import fixed_tasks
 from crew.launch.readiness import Say, allow_open_files, price_warnings, start_warnings
 from crew.learning.batch.rows import Row
@@ -114,6 +114,10 @@ class Batch:
         self.sheet, self.group, self.options, self._template, self._say = sheet, group, options, template, say
         self.halted = ""  # why no more rows were started
         self._stops = 0
+        for line in sheet.to_do(retry_failed=True):  # a power cut may have left journals that the index lacks
+            latest = line.latest
+            while self._stored(latest := self._try_after(line.key, latest)):
+                sheet.record(latest)
         for each in sheet.stopped_tries():  # its process may have been killed, or a person may have resumed it
             if state := self._stored(each):
                 sheet.record(_ended(each, state, each.faulted))
@@ -180,11 +184,13 @@ class Batch:
         latest = line.latest
         if latest and latest.status == "stopped" and (state := self._stored(latest)):
             has_models = all(agent.model in self.group.endpoints for agent in state.agents.values())
-            if has_models and (Path(state.started.workspace).is_dir() or was_removed(self.group.folder(latest.run))):
+            if has_models and (Path(state.started.workspace).is_dir() or not state.changed_files):
                 return latest, state
-        number = latest.number + 1 if latest else 1
-        each = Try(f"{self.options.id}.{line.key}" + f"-{number}" * (number > 1), line.key, number)
-        return each, self._stored(each)  # a power cut may have left a journal that the index lacks
+        return self._try_after(line.key, latest), None
+
+    def _try_after(self, key: str, earlier: Try | None) -> Try:
+        number = earlier.number + 1 if earlier else 1
+        return Try(f"{self.options.id}.{key}" + f"-{number}" * (number > 1), key, number)
 
     def _stored(self, each: Try) -> State | None:
         with suppress(CrewError):  # a damaged journal costs only its own row a new start
