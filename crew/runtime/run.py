@@ -75,7 +75,6 @@ class Run:
         recall = partial(self.env_files.recall, versions=versions)
         self.journal = journal = LiveJournal(folder.journal_path, environment.secrets, before_replay=recall)
         self._writers = shared.writers if shared else None
-        self._limiter = shared.starting if shared else None
         self.setup = setup = _with_secrets(setup, journal)
         self.scheduler = Scheduler(journal.state)
         journal.subscribe(lambda event, _: self.scheduler.observe(event))
@@ -117,7 +116,7 @@ class Run:
                 self.workspace.presence.close()
                 self.workspace.versions.close()
                 self.journal.bus.close()
-                await self.journal.recorder.aclose(self._limiter)
+                await self.journal.recorder.aclose(self._writers)
 
     def judge(self, role: str) -> Agent | None:
         """The team's critic or reflector, unless its model is too small for a judgement to mean anything."""

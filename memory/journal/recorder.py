@@ -152,10 +152,13 @@ class Recorder:
         self.closed = True
         self._reader.close()
 
-    async def aclose(self, limiter: anyio.CapacityLimiter | None = None) -> None:
+    async def aclose(self, threads: Executor | None = None) -> None:
         """Close in a thread, since a journal's last connection checkpoints it, with three syncs."""
         self.closed = True
-        await anyio.to_thread.run_sync(self._reader.close, limiter=limiter)
+        if threads:
+            await asyncio.wrap_future(threads.submit(self._reader.close))
+        else:
+            await anyio.to_thread.run_sync(self._reader.close)
 
 
 def _append_at_once(journal: Journal, rows: list[Row], drafts: dict[str, Draft] | None) -> bool:
