@@ -176,7 +176,7 @@ class Tree:
 
     def sweep(self, folder: str) -> None:
         """Remove what an unfinished write left in a folder."""
-        with suppress(OSError):
+        with suppress_unless_full():
             self.clear(posixpath.join(folder, TEMPORARY))
 
     def remove(self, path: str) -> None:

@@ -116,7 +116,7 @@ class Batch:
         self._stops = 0
         for line in sheet.to_do(retry_failed=True):  # a power cut may have left journals that the index lacks
             latest = line.latest
-            while self._stored(latest := self._try_after(line.key, latest)):
+            while group.folder((latest := self._try_after(line.key, latest)).run).path.exists():
                 sheet.record(latest)
         for each in sheet.stopped_tries():  # its process may have been killed, or a person may have resumed it
             if state := self._stored(each):
@@ -182,6 +182,8 @@ class Batch:
     def _next_try(self, line: Line) -> tuple[Try, State | None]:
         """The row's stopped run if that can go on, or else a new one."""
         latest = line.latest
+        if latest and not (latest.spent.calls or self.group.folder(latest.run).path.exists()):  # it never began
+            return latest, None
         if latest and latest.status == "stopped" and (state := self._stored(latest)):
             has_models = all(agent.model in self.group.endpoints for agent in state.agents.values())
             if has_models and (Path(state.started.workspace).is_dir() or not state.changed_files):
