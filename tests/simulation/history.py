@@ -17,7 +17,7 @@ class History:
     def __init__(self, home):
         self._home = home
         self.events, self.states, self.stored = {}, {}, b""  # the first two by run
-        self.lost = []  # the events that the last process had committed, and a power cut then took
+        self.committed, self.lost = {}, []  # the events before the last process's power cut, and those that it took
         self.lost_usd = 0.0  # reserved for all the calls that power cuts have taken
 
     def copy(self):
@@ -33,7 +33,8 @@ class History:
         self.states = {run: State(events) for run, events in self.events.items()}
         for state in self.states.values():
             state.mark_dead()
-        self.lost = [e for run, had in (before_cut or {}).items() for e in had[len(self.events.get(run, ())) :]]
+        self.committed = before_cut or self.events
+        self.lost = [event for run, had in self.committed.items() for event in had[len(self.events.get(run, ())) :]]
         self.lost_usd += sum(event.reserved.usd for event in self.lost if isinstance(event, ev.CallStarted))
 
     def _rows(self):

@@ -86,7 +86,7 @@ def _budget_is_a_ceiling(trial):
 
 def _nothing_is_lost_or_repeated(history, earlier, requests):
     for run, events in earlier.events.items():
-        require(history.events.get(run, [])[: len(events)] == events, 3, f"Run {run.id} lost what it had stored.")
+        require(history.committed.get(run, [])[: len(events)] == events, 3, f"Run {run.id} lost what it had stored.")
         serials = [serial_of(event) for event in events if isinstance(event, ev.Replied)]
         answered = {PROVIDER.seen[serial].follows for serial in serials} - {None}
         again = [seen.serial for seen in requests if seen.run == run.id and seen.follows in answered]
