@@ -81,7 +81,9 @@ def _budget_is_a_ceiling(trial):
     billed = sum(seen.usd for seen in PROVIDER.seen if seen.run in runs or trial.scenario.way != "fork")
     counted = sum(state.accounts.total.usd for state in states)
     require(billed - trial.history.lost_usd <= counted + _SLACK, 2, f"${billed} was billed, but ${counted} is counted.")
-    require(counted <= trial.usd + _SLACK, 2, f"${counted} of ${trial.usd} is spent.")
+    # A batch's journals are committed apart, so after a death one may still count a reservation that had been settled.
+    spent = billed - trial.history.lost_usd if trial.scenario.way == "batch" else counted
+    require(spent <= trial.usd + _SLACK, 2, f"${spent} of ${trial.usd} is spent.")
 
 
 def _nothing_is_lost_or_repeated(history, earlier, requests):
