@@ -72,8 +72,9 @@ class SharedWorkspace:
                 expected = await run_sync(self._tracker.expected, paths)
                 changes = [change for change in expected if self._state.files[change[0]].latest == change[2]]
                 changes.sort(key=lambda change: change[2] is None)  # as a move is recorded
+                thread = paths[changes[0][0]] if changes else ""  # only one change is made at a time
                 with suppress(CommandError):  # that is recorded, for the command to find
-                    await self._finish(paths[changes[0][0]] if changes else "", changes)
+                    await self._finish(thread, changes)
 
     async def survey(self, named: Iterable[str] = ()) -> Manifest:
         """The workspace as it is now, with these files even if they are ignored. Callers that wait share one scan."""

@@ -22,7 +22,7 @@ from tests.simulation.promises import require
 from tests.simulation.provider import PROVIDER
 from tests.simulation.scenarios import SCENARIOS
 
-_PATIENCE = 60  # virtual seconds for one process
+_PATIENCE = 300  # virtual seconds for one process; a long run of provider faults can take over a minute
 _MOST_PROCESSES = 25
 _HUNG = "hung"
 _ROWS = [{"number": number} for number in range(3)]

@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
-from crew.launch.empty_workspace import remove_empty_folder
+from crew.launch.empty_workspace import remove_empty_folder, was_removed
 from crew.launch.launcher import fixed_tasks
 from crew.launch.readiness import Say, allow_open_files, price_warnings, start_warnings
 from crew.learning.batch.rows import Row
@@ -186,7 +186,8 @@ class Batch:
             return latest, None
         if latest and latest.status == "stopped" and (state := self._stored(latest)):
             has_models = all(agent.model in self.group.endpoints for agent in state.agents.values())
-            if has_models and (Path(state.started.workspace).is_dir() or not state.changed_files):
+            was_empty = not state.changed_files or was_removed(self.group.folder(latest.run))
+            if has_models and (was_empty or Path(state.started.workspace).is_dir()):
                 return latest, state
         return self._try_after(line.key, latest), None
 

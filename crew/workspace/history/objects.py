@@ -97,6 +97,8 @@ class Objects:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
                 with os.fdopen(os.open(TEMPORARY, flags, 0o444, dir_fd=outer), "wb") as target:
                     shutil.copyfileobj(source, target)
+                    target.flush()
+                    os.fsync(target)  # git would trust a file that a power cut has emptied
                 self._tree.clear(f"{folder}/{file}")
                 os.replace(TEMPORARY, file, src_dir_fd=outer, dst_dir_fd=outer)
 

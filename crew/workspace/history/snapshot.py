@@ -112,7 +112,7 @@ class Files:
         make_way(self._tree, folder)
         if (status := self._tree.status(path)) and stat.S_ISDIR(status.st_mode):
             self._tree.clear(path)
-        self._tree.write(path, content, durable=False)
+        self._tree.write(path, content)
         with self._tree.folder(folder) as outer:
             os.utime(name, ns=(file.modified, file.modified), dir_fd=outer, follow_symlinks=False)
 
