@@ -156,8 +156,7 @@ class Scan:
         if stat.S_ISDIR(status.st_mode):
             return self._consider_folder(path, status, place)
         if path.rpartition("/")[2] == TEMPORARY:  # left by a crash, since nothing is written during a scan
-            self._tree.sweep(path.rpartition("/")[0])
-            return self._tree.sync([path])
+            return self._tree.sweep(path.rpartition("/")[0])
         if self._protection.hides(path):  # never copied, but its loss is told
             if self.first or known:
                 self.entries[path] = Entry(unkept_version(status), ignored=True)

@@ -177,7 +177,9 @@ class Tree:
     def sweep(self, folder: str) -> None:
         """Remove what an unfinished write left in a folder."""
         with suppress_unless_full():
-            self.clear(posixpath.join(folder, TEMPORARY))
+            if self.status(path := posixpath.join(folder, TEMPORARY)):
+                self.clear(path)
+                self.sync([path])
 
     def remove(self, path: str) -> None:
         folder, name = posixpath.split(path)
