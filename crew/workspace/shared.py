@@ -66,15 +66,24 @@ class SharedWorkspace:
                 await self._catch_up([])
 
     async def finish_changes(self) -> None:
-        """Write what a file command, or the taking back of an attempt, had recorded but not written before a crash."""
-        if self._state and (paths := _being_changed(self._state)):
+        """Write what was recorded but not written before a crash. If its task was cancelled, take the record back."""
+        if not (state := self._state):
+            return
+
+        def expected(paths: Iterable[str]) -> list[Change]:
+            changes = [change for change in self._tracker.expected(paths) if state.files[change[0]].latest == change[2]]
+            return sorted(changes, key=lambda change: change[2] is None)  # as a move is recorded
+
+        if paths := _being_changed(state):
             async with self._exclusive():
-                expected = await run_sync(self._tracker.expected, paths)
-                changes = [change for change in expected if self._state.files[change[0]].latest == change[2]]
-                changes.sort(key=lambda change: change[2] is None)  # as a move is recorded
+                changes = await run_sync(expected, paths)
                 thread = paths[changes[0][0]] if changes else ""  # only one change is made at a time
                 with suppress(CommandError):  # that is recorded, for the command to find
                     await self._finish(thread, changes)
+        if dropped := {path for task in state.tasks.values() if task.status == "cancelled" for path in task.originals}:
+            async with self._exclusive():
+                unwritten = await run_sync(lambda: self._unwritten(expected(sorted(dropped))))
+                await self._journal([""], [(path, after, before) for path, before, after in unwritten])
 
     async def survey(self, named: Iterable[str] = ()) -> Manifest:
         """The workspace as it is now, with these files even if they are ignored. Callers that wait share one scan."""

@@ -91,6 +91,7 @@ class Objects:
             folder, file = posixpath.split(f"{self._folder}/{name}")
             make_way(self._tree, folder)
             self._tree.sweep(folder)
+            self._tree.sync([f"{folder}/{file}"])  # so that after a power cut this is done again, and tidied
             with self._tree.folder(folder) as outer, (self.copies / name).open("rb") as source:
                 if self._kept[name][:1] not in ((), (os.fstat(source.fileno()).st_size,)):
                     raise OSError(0, f"{name} was too large to copy, and has been overwritten")
