@@ -268,7 +268,7 @@ CASES = [
     Case("agent: jobs", "8 jobs", "Stop one", jobs),
     Case("agent: command", "100,000", "to a file", lambda t: t.agent(call("shell", command=":" * 100_001))),
     Case("agent: audio", "25 MB", "Split", audio),
-    Case("sandbox: file size", "32 GiB", "Split", huge_file),
+    Case("sandbox: file size", "32 GiB", "split", huge_file),
     Case("sandbox: memory", "64", "memory_mb", too_much_memory),
     Case("file: path", "1,024", "shorter", lambda t: t.agent(call("read_file", path="a/" * 512 + "a"))),
     Case("file: read", "200,000,000", "shell", lambda t: read(t, "a.txt", 200 * MB + 1)),
