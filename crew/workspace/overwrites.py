@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from crew.memory.versions import Versions
-from crew.protocols.events import Warned
+from crew.protocols.events import Event, Message, Warned
 from crew.protocols.state import State
 from crew.protocols.teammates import unread_edits
 from crew.protocols.text import one_line
 from crew.protocols.threads import Edit
 from crew.workspace.tracker import Change
-from crew.workspace.watch import listed
+from crew.workspace.watch import Watch, listed
+
+_MOST_ADVICE = 10  # lines for one task, about one command
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,19 @@ def confirmed(versions: Versions, risks: Sequence[Overwrite]) -> list[Overwrite]
                 yield risk
 
     return list({loss.warning.key: loss for loss in losses()}.values())
+
+
+def tell_of(found: Sequence[Overwrite], state: State, watches: Sequence[Watch]) -> list[Event]:
+    """The warnings and messages to record. A task whose command is running gets notes in its result instead."""
+    notices: list[Event] = [overwrite.warning for overwrite in found]
+    advice: dict[str, list[str]] = {}
+    for overwrite in found:
+        for id in sorted({*overwrite.by, *overwrite.of}):
+            advice.setdefault(id, []).append(overwrite.advice)
+    running = {watch.thread: watch for watch in watches}
+    for id, lines in advice.items():
+        if watch := running.get(state.tasks[id].thread):
+            watch.notes += lines[:_MOST_ADVICE]
+        elif state.tasks[id].status == "running":
+            notices.append(Message("crew", id, "\n".join(lines[:_MOST_ADVICE])))
+    return notices

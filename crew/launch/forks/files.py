@@ -19,6 +19,7 @@ from crew.memory.journal.runs import RunFolder
 from crew.memory.versions import Entry, Kind, Versions
 from crew.protocols import events as ev
 from crew.protocols.folders import TOOL_FOLDERS
+from crew.protocols.full_disk import is_full
 from crew.workspace.tree import ABSENT, TEMPORARY, Tree, is_file, parents, unkept_version
 from crew.workspace.watch import listed
 
@@ -205,6 +206,6 @@ class PastFiles:
         try:
             yield
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            if is_full(error) or error.errno == errno.EROFS:
                 raise
             self._lost.append(path)
