@@ -79,7 +79,7 @@ def _app_for(name: str) -> typer.Typer:
 
 
 def main() -> None:
-    if (name := "".join(sys.argv[1:2])) in ("run", "resume", "batch"):
+    if (name := "".join(sys.argv[1:2])) in ("run", "resume", "fork", "batch"):
         collector.begin_loading()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]

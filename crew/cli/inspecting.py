@@ -57,10 +57,13 @@ def _list_rows(id: str) -> None:
     batches = {batch.id: batch for batch in all_batches()}
     if id not in batches:
         raise CrewError(f"There is no batch '{one_line(id)}'. {suggest(id, batches) if batches else ''}".strip())
-    for each in batches[id].tries():
+    tries = list(batches[id].tries())
+    width = max([3, *(len(each.run) for each in tries)])
+    echo(f"{'RUN':<{width}}  {'STATUS':<7}  {'USD':>8}  SUMMARY")
+    for each in tries:
         live = each.status == "stopped" and RunFolder(batches[id].path / "runs" / each.run).live
         status = "running" if live else each.status
-        _echo_row(f"{each.run}  {status:<7}  {each.spent.usd:8.4f}  ", each.summary or each.reason)
+        _echo_row(f"{each.run:<{width}}  {status:<7}  {each.spent.usd:8.4f}  ", each.summary or each.reason)
 
 
 def _list_runs(found: list["RunFolder"]) -> None:

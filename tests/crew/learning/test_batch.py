@@ -147,7 +147,9 @@ def test_a_batch_is_one_line_among_the_runs(project, crew, batch):
     batch("AB")
     run = results(project)[1]["run"]
     assert all_runs() == [] and crew("runs").stdout.startswith("Batch b: 2 runs")
-    assert run in crew("runs", "--batch", "b").stdout
+    header, *rows = crew("runs", "--batch", "b").stdout.splitlines()
+    assert header.split() == ["RUN", "STATUS", "USD", "SUMMARY"]
+    assert [row[header.index("STATUS") :].split()[0] for row in rows if row.startswith(run)] == ["done"]
     assert json.loads(crew("show", run, "--json").stdout)["summary"] == "B is sound."
     crew("runs", "--delete", "b")
     assert crew("runs").stdout == ""

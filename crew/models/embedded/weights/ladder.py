@@ -18,7 +18,10 @@ LADDER = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": 145_000_000,
 }
 GOOD = list(LADDER)[:2]  # with one of these ready, the hub is not asked for a better one
-USE_A_SERVER = "set OPENAI_API_KEY, or OPENAI_BASE_URL and CREW_MODEL for a server of your own"
+USE_A_SERVER = (
+    "set a provider's key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY, "
+    "or OPENAI_BASE_URL and CREW_MODEL for a server of your own"
+)
 TINY_NOTICE = (
     "This model is tiny: fixed rules choose its commands, and it gives no reviews. Only a check can vouch for its work."
 )
