@@ -1,5 +1,6 @@
 """The workspace that all of a run's tasks share. Each change is recorded, and one is made at a time."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -53,11 +54,17 @@ class SharedWorkspace:
     async def recover(self, interrupted: Sequence[str]) -> None:
         """Record what commands changed before a crash, and restore protected files."""
         async with self._exclusive():
-            # A command that was stopped cleanly is already recorded, so later changes are the user's.
-            if unfinished := list(self.versions.facts("running")):
+            unfinished = list(self.versions.facts("running"))
+            if unfinished or self.versions.facts("history"):
+                await self._sync_earlier_writes()
+            if unfinished:  # a command that was stopped cleanly is already recorded, so later changes are the user's
                 threads = [thread for thread in unfinished if thread in interrupted] or unfinished
                 self._watches = [Watch(thread) for thread in threads]
                 await self._catch_up([])
+
+    async def _sync_earlier_writes(self) -> None:
+        """A process that was killed may have left copies and repairs that look whole, but that a power cut can take."""
+        await run_sync(os.sync)
 
     async def finish_changes(self) -> None:
         """Write what was recorded but not written before a crash. If its task was cancelled, take the record back."""

@@ -31,6 +31,7 @@ class Bug:
     fault: str = ""  # the one that brings it out; "random" if it takes a random schedule
     near: str = ""  # how the paths of the points to try start
     gives_up: bool = False
+    then: str = ""  # a second fault, which is tried at each point after the first
 
     def schedules(self, points):
         """Those that may bring it out, given the scenario's points."""
@@ -38,6 +39,8 @@ class Bug:
             return [Schedule(self.scenario, seed, disturbed=True) for seed in range(_RANDOM_TRIES)]
         near = [number for number, (_, path) in enumerate(points) if path.startswith(self.near)]
         faults = [{number: self.fault} for number in reversed(near)] if self.fault else [{}]
+        if self.then:
+            faults = [first | {later: self.then} for first in faults for later in range(min(first) + 1, len(points))]
         return [Schedule(self.scenario, faults=each, gives_up=self.gives_up) for each in faults]
 
 
@@ -106,6 +109,15 @@ BUGS = [
         "kill",
         "work/.crew",
         True,
+    ),
+    Bug(
+        "What a killed process wrote is taken for synced",
+        7,
+        _skipping(SharedWorkspace, "_sync_earlier_writes"),
+        "history",
+        "kill",
+        "home/runs/r/git",
+        then="power",
     ),
     Bug("A weakened check counts", 8, _without(Findings, "add"), "weakened"),
     Bug(
