@@ -72,7 +72,7 @@ def _add_programs(readable: Readable, folder: Path, system: list[Path]) -> set[P
     whole = within(folder, system) or (folder.name in ("bin", "sbin", "shims") and not within(readable.root, [folder]))
     if whole:
         readable.add(folder)
-    programs = [readable.follow(entry) for entry in entries(folder) if _needs_opening(entry, whole, system)]
+    programs = [readable.follow(entry) for entry in _to_open(folder, whole, tuple(system), folder.stat().st_ctime_ns)]
     readable.add(*filter(None, programs))
     if os.path.exists(folder / "rustup"):
         readable.add(rustup_home())
@@ -80,7 +80,13 @@ def _add_programs(readable: Readable, folder: Path, system: list[Path]) -> set[P
     return {each.parent for each in folders if each.name in ("bin", "sbin", "shims") and not within(each, system)}
 
 
-def _needs_opening(entry: Path, folder_is_open: bool, system: list[Path]) -> bool:
+@lru_cache(maxsize=128)
+def _to_open(folder: Path, is_open: bool, system: tuple[Path, ...], changed_at: int) -> list[Path]:
+    """A folder's programs that are not readable yet. Workspaces share the list, which is slow to make for /usr/bin."""
+    return [entry for entry in entries(folder) if _needs_opening(entry, is_open, system)]
+
+
+def _needs_opening(entry: Path, folder_is_open: bool, system: tuple[Path, ...]) -> bool:
     if folder_is_open and (not os.path.islink(entry) or within(real(entry), system)):
         return False
     return os.path.isfile(entry) and os.access(entry, os.X_OK)

@@ -39,6 +39,13 @@ async def test_tools_on_path_work_and_open_nothing_beside_them(confined, tmp_pat
     assert ran.output.split() == ["one", "two", "three", "four", "five", "six"]
 
 
+def test_a_later_workspace_gets_a_tool_that_was_installed_meanwhile(tmp_path, put):
+    folder, tool = put("bin/old", mode=0o755).parent, put("tools/new", mode=0o755)
+    assert tool not in toolchains.find_toolchains(str(folder), tmp_path / "first").paths
+    (folder / "new").symlink_to(tool)
+    assert tool in toolchains.find_toolchains(str(folder), tmp_path / "second").paths
+
+
 async def test_a_version_managers_shim_works(confined, tmp_path, put, on_path):
     manager = tmp_path / "home/.pyenv"
     put("home/.pyenv/version", "3")
